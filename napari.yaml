@@ -1,0 +1,53 @@
+name: napari-lymphoma
+display_name: Lymphoma
+visibility: public
+categories: [Annotation, IO, Segmentation, Visualization]
+contributions:
+  commands:
+    - id: napari-lymphoma.analyse
+      title: Analyse a slide
+      python_name: napari_lymphoma.viewer.analyse_dock:AnalyseDock
+    - id: napari-lymphoma.explore
+      title: Explore the result
+      python_name: napari_lymphoma.viewer.explore_dock:ExploreDock
+    - id: napari-lymphoma.retrain
+      title: Label and retrain
+      python_name: napari_lymphoma.viewer.retrain_dock:RetrainDock
+    - id: napari-lymphoma.read
+      title: Open a slide, annotations or a result
+      python_name: napari_lymphoma.viewer.reader:get_reader
+    - id: napari-lymphoma.write_layers
+      title: Export the result
+      python_name: napari_lymphoma.viewer.writers:write_layers
+    - id: napari-lymphoma.synthetic_sample
+      title: Open the synthetic slide
+      python_name: napari_lymphoma.viewer.reader:synthetic_sample
+    - id: napari-lymphoma.nia_sample
+      title: Open the NIA fields
+      python_name: napari_lymphoma.viewer.reader:nia_sample
+  widgets:
+    - command: napari-lymphoma.analyse
+      display_name: Analyse
+    - command: napari-lymphoma.explore
+      display_name: Explore
+    - command: napari-lymphoma.retrain
+      display_name: Retrain
+  readers:
+    - command: napari-lymphoma.read
+      accepts_directories: true
+      filename_patterns: ["*.svs", "*.ndpi", "*.mrxs", "*.scn", "*.bif", "*.dcm", "*.vms", "*.vmu",
+        "*.svslide", "*.tif", "*.tiff", "*.btf", "*.tf8", "*.png", "*.jpg", "*.jpeg", "*.bmp",
+        "*.czi", "*.vsi", "*.isyntax", "*.lif", "*.nd2", "*.kfb", "*.sdpc",
+        "*.geojson", "*.json", "*.xml", "*.csv", "*.tilemap"]
+  writers:
+    - command: napari-lymphoma.write_layers
+      display_name: Lymphoma export
+      layer_types: ["image*", "labels*", "shapes*"]
+      filename_extensions: [".geojson", ".csv", ".tif", ".png", ".html"]
+  sample_data:
+    - key: synthetic-node
+      display_name: Synthetic lymph node (drawn, not tissue)
+      command: napari-lymphoma.synthetic_sample
+    - key: nia-fields
+      display_name: NIA fields (new fields of cases that the bundled model has seen; downloads 2 MB)
+      command: napari-lymphoma.nia_sample

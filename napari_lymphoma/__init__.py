@@ -1,0 +1,39 @@
+"""Lymphoma subtype maps for whole slides. See docs/command-line-and-api.md.
+
+Names are imported on first use, so that opening a slide does not wait for the rest.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "LymphomaError": "base.errors",
+    "Slide": "slides.slide",
+    "open_slide": "slides.opening",
+    "Annotation": "slides.annotations",
+    "Model": "models.model",
+    "Recipe": "models.recipe",
+    "load_model": "models.model_file",
+    "save_model": "models.model_file",
+    "Sample": "training.samples",
+    "load_recipe": "training.recipes",
+    "make_recipe": "training.recipes",
+    "train": "training.train",
+    "evaluate_model": "training.evaluation",
+    "evaluate_recipe": "training.evaluation",
+    "TileMap": "analysis.tilemap",
+    "analyse": "analysis.pipeline",
+    "tile_heatmaps": "analysis.heatmap",
+    "read_annotations": "exchange.annotation_files",
+    "read_data": "exchange.manifest",
+    "write_result": "exchange.results",
+    "write_evaluation": "exchange.evaluation_report",
+    "predict": "exchange.cohort",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(name)
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

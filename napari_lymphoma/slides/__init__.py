@@ -1,0 +1,1 @@
+"""File -> Slide: readers, scale, tissue mask and tile grid."""

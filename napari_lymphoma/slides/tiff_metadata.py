@@ -1,0 +1,102 @@
+"""What a TIFF's pages mean: which are levels, which are colours, and how large a pixel is."""
+
+import re
+from typing import Any
+
+import tifffile
+from defusedxml import ElementTree
+
+from napari_lymphoma.slides.picture_source import GREY
+from napari_lymphoma.slides.scale import MICRONS, believable, from_resolution
+
+Series = tifffile.TiffPageSeries
+RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "µm"}
+NOT_TISSUE = re.compile(r"^(label|macro|thumbnail|overview)\b", re.IGNORECASE | re.MULTILINE)
+OME_COLOURS = {0xFF0000: "r", 0x00FF00: "g", 0x0000FF: "b"}
+
+
+def size_of(series: Series) -> tuple[int, int]:
+    return series.keyframe.imagewidth, series.keyframe.imagelength
+
+
+def pyramid(tiff: tifffile.TiffFile) -> list[Series]:
+    """The levels of the largest image, largest first."""
+    found = [
+        level
+        for series in tiff.series
+        for level in series.levels
+        if not NOT_TISSUE.search(f"{level.name}\n{level.keyframe.description}")
+    ] or [tiff.series[0]]
+    base, *others = sorted(found, key=lambda level: -size_of(level)[0] * size_of(level)[1])
+    width, height = size_of(base)
+    levels = [base]
+    for level in others:
+        page, (level_width, level_height) = level.keyframe, size_of(level)
+        belongs = any(level is member for member in base.levels) or not tiff.is_ome
+        stored_as_level = page.is_tiled or page.is_subifd or not base.keyframe.is_tiled
+        declared = page.is_tiled or page.is_subifd or page.is_reduced
+        same_shape = abs(level_width * height - level_height * width) <= width + height
+        smaller = level_width < size_of(levels[-1])[0]
+        alike = level.dtype == base.dtype and level.axes == base.axes
+        if belongs and stored_as_level and declared and same_shape and smaller and alike:
+            levels.append(level)
+    return levels
+
+
+def _ome_pixels(tiff: tifffile.TiffFile, base: Series) -> Any:
+    if not tiff.is_ome:
+        return None
+    described = ElementTree.fromstring(tiff.ome_metadata).iterfind(".//{*}Pixels")
+    return next((p for p in described if int(p.get("SizeX")) == size_of(base)[0]), None)
+
+
+def aperio_number(base: Series, key: str) -> float | None:
+    found = re.search(rf"\|\s*{key} = (\d+(?:[.,]\d+)?)", base.keyframe.description)
+    return float(found[1].replace(",", ".")) if found else None
+
+
+def pixel_size(tiff: tifffile.TiffFile, base: Series) -> tuple[float, float] | None:
+    if mpp := aperio_number(base, "MPP"):
+        return believable(mpp, mpp)
+    pixels = _ome_pixels(tiff, base)
+    if pixels is not None and pixels.get("PhysicalSizeX"):
+        x, y = (
+            float(pixels.get(key)) * MICRONS.get(pixels.get(f"{key}Unit", "µm"), 0)
+            for key in ("PhysicalSizeX", "PhysicalSizeY" if pixels.get("PhysicalSizeY") else "PhysicalSizeX")
+        )
+        return believable(x, y)
+    unit = RESOLUTION_UNITS.get(base.keyframe.resolutionunit, "")
+    unit = str((tiff.imagej_metadata or {}).get("unit", unit))
+    return from_resolution(*base.keyframe.resolution, unit)
+
+
+def _colour_order(tiff: tifffile.TiffFile, base: Series) -> list[int] | None:
+    """Which of three channels are red, green and blue; None if they are fluorescence."""
+    pixels = _ome_pixels(tiff, base)
+    channels = [] if pixels is None else pixels.findall("{*}Channel")
+    if any(channel.get("Fluor") or channel.get("EmissionWavelength") for channel in channels):
+        return None
+    by_name = [re.sub("^(r)ed$|^(g)reen$|^(b)lue$", r"\1\2\3", c.get("Name", "").lower()) for c in channels]
+    by_colour = [OME_COLOURS.get(int(c.get("Color", -1)) >> 8 & 0xFFFFFF, "") for c in channels]
+    for letters in (by_name, by_colour):
+        if sorted(letters) == ["b", "g", "r"]:
+            return [letters.index(letter) for letter in "rgb"]
+    return [0, 1, 2]
+
+
+def planes(tiff: tifffile.TiffFile, base: Series) -> tuple[list[int], str | None]:
+    """The pages to show, and why they cannot be analysed if they cannot."""
+    page = base.keyframe
+    extra = {a: n for a, n in zip(base.axes, base.shape, strict=True) if a not in "YXS" and n > 1}
+    if "Z" in extra:
+        return [0], "is a z-stack; export the sharpest plane"
+    if "T" in extra:
+        return [0], "is a time series; export one frame"
+    if extra == {"C": 3} and len(base) == 3 and (order := _colour_order(tiff, base)):
+        return order, None
+    if "C" in extra and len(base) > 1:
+        return [0], f"has {extra['C']} fluorescence channels, and the models need colour brightfield"
+    if len(base) > 1:
+        return [0], f"is a stack of {len(base)} images; export one"
+    coloured = page.samplesperpixel >= 3 or page.photometric == tifffile.PHOTOMETRIC.PALETTE
+    return [0], None if coloured else GREY

@@ -1,0 +1,186 @@
+"""TIFF of any layout, decoded one stored tile or strip at a time."""
+
+import math
+import threading
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from napari_lymphoma.base.errors import LymphomaError
+from napari_lymphoma.slides import tiff_metadata
+from napari_lymphoma.slides.picture_source import check_fits_in_memory, upright
+from napari_lymphoma.slides.source import MAX_SIDE, Box, Description, Patch, Source, glass
+from napari_lymphoma.slides.srgb import ToSrgb, full_scale, icc_transform
+
+PHOTOMETRIC = tifffile.PHOTOMETRIC
+JPEG = {tifffile.COMPRESSION.JPEG, tifffile.COMPRESSION.OJPEG}
+RAW_BAND_ROWS = 64
+# Enough for a row of blocks, so that a stored tile on a block's edge is decoded once.
+TILE_CACHE_BYTES = 48 << 20
+STRIP_CACHE_BYTES = 384 << 20
+DECODE_ERRORS = (RuntimeError, ValueError, IndexError)
+
+
+class _Level:
+    """The pages of one level, as a grid of stored segments."""
+
+    def __init__(self, pages: list[Any], lock: threading.Lock) -> None:
+        self._pages, self._lock = pages, lock
+        self.page = page = pages[0].keyframe
+        self.width, self.height = page.imagewidth, page.imagelength
+        if max(self.width, self.height) > MAX_SIDE:
+            raise LymphomaError(f"it is larger than the limit of {MAX_SIDE:,} px a side")
+        if page.compression not in tifffile.TIFF.DECOMPRESSORS:
+            raise LymphomaError(f"its compression ({page.compression}) cannot be decoded")
+        # Uncompressed files are often one strip, which can be read in bands of any height.
+        self._raw = page.is_final and not page.is_tiled
+        self.step_x = page.tilewidth or self.width
+        self.step_y = RAW_BAND_ROWS if self._raw else page.tilelength or page.rowsperstrip
+        check_fits_in_memory(self.step_x, self.step_y)
+        self.columns = math.ceil(self.width / self.step_x)
+        self.count = self.columns * math.ceil(self.height / self.step_y)
+        self._planes, *_, self._samples = page.shaped
+        for stored in pages:
+            ends = np.add(stored.dataoffsets, stored.databytecounts)
+            short = self._raw and stored.dataoffsets[0] + page.nbytes > stored.parent.filehandle.size
+            if short or ends.max(initial=0) > stored.parent.filehandle.size:
+                raise LymphomaError("it is cut short, so part of the image is missing")
+            if not self._raw and len(ends) < self.count * self._planes:
+                raise LymphomaError("it holds fewer tiles than its size needs")
+
+    def _bytes(self, page: Any, offset: int, count: int) -> bytes:
+        with self._lock:
+            page.parent.filehandle.seek(offset)
+            return bytes(page.parent.filehandle.read(count))
+
+    def _plane(self, page: Any, plane: int, index: int) -> np.ndarray | None:
+        if self._raw:
+            dtype = np.dtype(self.page.dtype).newbyteorder(page.parent.byteorder)
+            row_bytes = self.width * self._samples * dtype.itemsize
+            top = index * self.step_y
+            rows = min(self.step_y, self.height - top)
+            offset = page.dataoffsets[0] + (plane * self.height + top) * row_bytes
+            data = self._bytes(page, offset, rows * row_bytes)
+            return np.frombuffer(data, dtype).reshape(rows, self.width, -1)
+        index += plane * self.count
+        if not page.databytecounts[index]:
+            return None
+        data = self._bytes(page, page.dataoffsets[index], page.databytecounts[index])
+        return np.asarray(self.page.decode(data, index, jpegtables=page.jpegtables)[0][0])
+
+    def samples(self, index: int) -> np.ndarray | None:
+        """Height x width x channel; None where the scanner stored nothing."""
+        found = [self._plane(p, plane, index) for p in self._pages for plane in range(self._planes)]
+        planes = [plane for plane in found if plane is not None]
+        if len(planes) < len(found):
+            return None
+        samples = planes[0] if len(planes) == 1 else np.dstack(planes)
+        if self.page.photometric == PHOTOMETRIC.PALETTE:
+            palette = self.page.colormap.T
+            return np.asarray((palette >> 8 if palette.max() > 255 else palette)[samples[..., 0]], np.uint8)
+        return samples
+
+    def sample(self) -> np.ndarray:
+        """Values from all over the level."""
+        values = [np.zeros(1, self.page.dtype)]
+        for index in np.unique(np.linspace(0, self.count - 1, 48).astype(int)):
+            try:
+                if (samples := self.samples(index)) is not None:
+                    values.append(samples[..., :3].max(keepdims=True).ravel())
+            except DECODE_ERRORS:
+                continue  # It is counted as damaged when it is read for use.
+        return np.concatenate(values)
+
+
+def _conversion(level: _Level, channels: int) -> ToSrgb:
+    page = level.page
+    if page.photometric == PHOTOMETRIC.SEPARATED:
+        mode = "CMYK"
+    elif page.photometric == PHOTOMETRIC.YCBCR and page.compression not in JPEG:
+        mode = "YCbCr"
+    elif page.photometric > PHOTOMETRIC.YCBCR:
+        raise LymphomaError("its colours are not RGB, CMYK or grey; save it as RGB")
+    else:
+        mode = "RGB" if channels >= 3 or page.photometric == PHOTOMETRIC.PALETTE else "L"
+    white = 255 if page.dtype == np.uint8 else full_scale(level.sample())
+    premultiplied = tifffile.EXTRASAMPLE.ASSOCALPHA in page.extrasamples
+    return ToSrgb(mode, white, icc_transform(page.iccprofile, mode), premultiplied)
+
+
+class TiffSource:
+    def __init__(self, tiff: tifffile.TiffFile) -> None:
+        self._tiff = tiff
+        series = tiff_metadata.pyramid(tiff)
+        planes, problem = tiff_metadata.planes(tiff, series[0])
+        lock = threading.Lock()
+        self._levels = [_Level([level[plane] for plane in planes], lock) for level in series]
+        base = self._levels[0]
+        self.orientation = int(base.page.tags.valueof("Orientation", 1))
+        self._to_srgb = _conversion(base, base.page.samplesperpixel * len(planes))
+        budget = TILE_CACHE_BYTES if base.page.is_tiled else STRIP_CACHE_BYTES
+        held = max(2, budget // (base.step_x * base.step_y * 3))
+        self._segment = lru_cache(held)(self._decode)
+        self.description = Description(
+            format="aperio" if tiff.is_svs else "OME-TIFF" if tiff.is_ome else "TIFF",
+            sizes=tuple((level.width, level.height) for level in self._levels),
+            mpp=tiff_metadata.pixel_size(tiff, series[0]),
+            objective=tiff_metadata.aperio_number(series[0], "AppMag"),
+            scanned=tiff.is_svs or len(series) > 1,
+            problem=problem,
+        )
+
+    def _decode(self, level: int, index: int) -> Patch:
+        stored = self._levels[level]
+        try:
+            samples = stored.samples(index)
+        except DECODE_ERRORS:
+            return Patch(glass(stored.step_x, stored.step_y), damaged=True)
+        if samples is None:
+            return Patch(glass(stored.step_x, stored.step_y))
+        return Patch(self._to_srgb(samples))
+
+    def read(self, level: int, box: Box) -> Patch:
+        stored = self._levels[level]
+        step_x, step_y = stored.step_x, stored.step_y
+        pixels, damaged = glass(box.width, box.height), False
+        for row in range(box.y // step_y, math.ceil((box.y + box.height) / step_y)):
+            for column in range(box.x // step_x, math.ceil((box.x + box.width) / step_x)):
+                segment = self._segment(level, row * stored.columns + column)
+                x, y = column * step_x - box.x, row * step_y - box.y
+                height, width = segment.pixels.shape[:2]
+                shared = Box(x, y, width, height).clipped(box.width, box.height)
+                pixels[shared.slices()] = segment.pixels[shared.slices(x, y)]
+                damaged |= segment.damaged
+        return Patch(pixels, damaged)
+
+    def close(self) -> None:
+        self._segment.cache_clear()
+        self._tiff.close()
+
+
+def open_tiff(path: Path) -> Source:
+    tiff = tifffile.TiffFile(path)
+    try:
+        if not tiff.pages:
+            raise LymphomaError("it is cut short, so its image directory is missing")
+        source = TiffSource(tiff)
+        if source.orientation == 1:
+            return source
+        about = source.description
+        check_fits_in_memory(*about.sizes[0])
+        stored = source.read(0, Box(0, 0, *about.sizes[0]))
+        if stored.damaged:
+            raise LymphomaError("part of it cannot be decoded")
+    except BaseException:
+        tiff.close()
+        raise
+    source.close()
+    return upright(stored.pixels, source.orientation, about.format, about.mpp, about.problem)
+
+
+def is_jpeg(path: Path) -> bool:
+    with tifffile.TiffFile(path) as tiff:
+        return tiff.pages.first.compression in JPEG

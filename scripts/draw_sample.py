@@ -1,0 +1,12 @@
+"""Draw the synthetic sample slide and its annotations into sample_data/."""
+
+from pathlib import Path
+
+from napari_lymphoma.exchange.geojson import annotation_features, write_geojson
+from napari_lymphoma.slides.synthetic import draw_node, write_pyramid
+
+if __name__ == "__main__":
+    folder = Path(__file__).parents[1] / "sample_data"
+    pixels, annotations = draw_node()
+    write_pyramid(folder / "synthetic-node.tif", pixels)
+    write_geojson(folder / "synthetic-node.geojson", annotation_features(annotations, (0, 0)))
