@@ -1,0 +1,1 @@
+"""Tiles -> vectors: colour, encoders, handcrafted features and cell segmentation."""

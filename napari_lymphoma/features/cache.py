@@ -1,0 +1,103 @@
+"""Vectors kept on disk, a file for each slide and encoder, so that no tile is encoded twice."""
+
+import hashlib
+import logging
+import os
+import sqlite3
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from napari_lymphoma.base.files import cache_folder
+
+# Part of every key. Raise it when the same tile would give a different row.
+VERSION = 1
+DEFAULT_LIMIT_GB = 5.0
+Key = tuple[int, int, int]
+log = logging.getLogger(__name__)
+
+
+def limit_bytes() -> int:
+    return int(float(os.environ.get("NAPARI_LYMPHOMA_CACHE_GB", DEFAULT_LIMIT_GB)) * 2**30)
+
+
+def _files() -> list[tuple[Path, os.stat_result]]:
+    found = []
+    for pattern in ("features/*.sqlite", "graphs/*.onnx"):
+        for path in cache_folder().glob(pattern):
+            with suppress(OSError):  # Another process may be pruning.
+                found.append((path, path.stat()))
+    return found
+
+
+def size_bytes() -> int:
+    return sum(status.st_size for _, status in _files())
+
+
+def prune(limit: int | None = None) -> None:
+    """Delete the least recently used files until the rest fit. `prune(0)` clears the cache."""
+    room = limit_bytes() if limit is None else limit
+    for path, status in sorted(_files(), key=lambda file: -file[1].st_mtime):
+        room -= status.st_size
+        if room < 0:
+            with suppress(OSError):  # Windows keeps a file that is in use.
+                path.unlink()
+
+
+class FeatureCache:
+    """Rows by (x, y, copy). A cache that fails, on a full disk say, only makes the job slower."""
+
+    def __init__(self, *identity: object) -> None:
+        name = hashlib.sha256(repr((VERSION, *identity)).encode()).hexdigest()[:32]
+        self._path = cache_folder() / "features" / f"{name}.sqlite"
+        self._lock = threading.Lock()
+        self._database: sqlite3.Connection | None = None
+        self._failed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._database:
+            self._database.close()
+            self._database = None
+
+    def _connect(self) -> sqlite3.Connection:
+        if self._database is None:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._path.touch()
+            self._database = sqlite3.connect(self._path, timeout=30, check_same_thread=False)
+            self._database.executescript(
+                "PRAGMA synchronous = OFF;"
+                "CREATE TABLE IF NOT EXISTS tiles (x, y, copy, row, PRIMARY KEY (x, y, copy));"
+            )
+        return self._database
+
+    def _attempt(self, action: Callable[[sqlite3.Connection], Any]) -> Any:
+        with self._lock:
+            if self._failed:
+                return None
+            try:
+                with self._connect() as database:
+                    return action(database)
+            except (sqlite3.Error, OSError) as error:
+                log.warning("The feature cache is not being used: %s", error)
+                self._failed = True
+                self.__exit__()
+                if type(error) is sqlite3.DatabaseError:  # Damaged: let the next run start afresh.
+                    self._path.unlink(missing_ok=True)
+                return None
+
+    def get(self, keys: list[Key]) -> list[np.ndarray | None]:
+        query = "SELECT row FROM tiles WHERE x = ? AND y = ? AND copy = ?"
+        rows = self._attempt(lambda database: [database.execute(query, key).fetchone() for key in keys])
+        return [row and np.frombuffer(row[0], np.float32) for row in rows or [None] * len(keys)]
+
+    def put(self, keys: list[Key], rows: np.ndarray) -> None:
+        values = [(*key, row.tobytes()) for key, row in zip(keys, rows.astype(np.float32), strict=True)]
+        statement = "INSERT OR REPLACE INTO tiles VALUES (?, ?, ?, ?)"
+        self._attempt(lambda database: database.executemany(statement, values))

@@ -1,0 +1,107 @@
+"""Boxes on a slide -> quality measures and vectors, the same way for training and for analysis."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_lymphoma.base.progress import Progress
+from napari_lymphoma.features import cells, colour, quality
+from napari_lymphoma.features.cache import FeatureCache
+from napari_lymphoma.features.encoder import Encoder
+from napari_lymphoma.features.specs import Colour
+from napari_lymphoma.slides.grid import Grid, Tiling
+from napari_lymphoma.slides.slide import Slide
+from napari_lymphoma.slides.source import Box
+from napari_lymphoma.slides.tissue import Tissue, find_tissue
+
+LEAST_TISSUE = 0.3
+
+
+class Features(NamedTuple):
+    measures: np.ndarray
+    vectors: np.ndarray
+
+
+def find_foreground(slide: Slide, grid: Grid, progress: Progress) -> Tissue:
+    """The tissue; or, for a grid that is laid out for cells, the white cells."""
+    return cells.find_cells(slide, grid, progress) if grid.span > 1 else find_tissue(slide, progress)
+
+
+def tile_positions(grid: Grid, foreground: Tissue) -> np.ndarray:
+    if grid.span > 1:
+        return cells.cell_positions(foreground, grid)
+    positions = grid.positions()
+    return positions[foreground.coverage(grid.boxes(positions)) >= LEAST_TISSUE]
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """Everything that happens to a tile before an encoder sees it."""
+
+    tiling: Tiling
+    colour: Colour = "none"
+    augmentation: str = "turns"
+
+    def read(
+        self, slide: Slide, boxes: np.ndarray, copies: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """(quality measures, prepared tiles)."""
+        size = self.tiling.size
+        measures = np.empty((len(boxes), len(quality.MEASURES)), np.float32)
+        tiles = np.empty((len(boxes), size, size, 3), np.uint8)
+        previous = None
+        for n, box in enumerate(boxes.tolist()):
+            if box != previous:  # A tile's copies come one after another.
+                tile, damaged = slide.read(Box(*box), (size, size))
+                measured, previous = quality.measure(tile, damaged), box
+                tile = cells.isolate(tile) if self.tiling.cells else tile
+                tile = colour.enhance(tile) if self.colour == "clahe" else tile
+            measures[n] = measured
+            tiles[n] = colour.augmented(tile, self.augmentation, 0 if copies is None else int(copies[n]))
+        return measures, tiles
+
+
+@dataclass(frozen=True)
+class Extractor:
+    preparation: Preparation
+    encoders: tuple[Encoder, ...]
+
+    @cached_property
+    def identity(self) -> str:
+        steps = self.preparation
+        parts = (steps.tiling.size, steps.tiling.cells, steps.colour, steps.augmentation)
+        return "-".join([*map(str, parts), *(encoder.identity for encoder in self.encoders)])
+
+    def encode(self, tiles: np.ndarray, device: str, workload: int = 0) -> list[np.ndarray]:
+        """Each encoder's vectors for prepared tiles."""
+        return [encoder.runner(device, workload)(tiles) for encoder in self.encoders]
+
+    def cache(self, revision: str, tile_width: int, tile_height: int) -> FeatureCache:
+        return FeatureCache(revision, int(tile_width), int(tile_height), self.identity)
+
+    def features(
+        self,
+        slide: Callable[[], Slide],
+        cache: FeatureCache,
+        boxes: np.ndarray,
+        device: str,
+        workload: int,
+        copies: np.ndarray | None = None,
+    ) -> Features:
+        """`slide` is called only if some tile is not in the cache."""
+        copies = np.zeros(len(boxes), int) if copies is None else copies
+        keys = [(x, y, copy) for x, y, copy in np.c_[boxes[:, :2], copies].tolist()]
+        rows = cache.get(keys)
+        if missing := [n for n, row in enumerate(rows) if row is None]:
+            measures, tiles = self.preparation.read(slide(), boxes[missing], copies[missing])
+            fresh = np.hstack([measures, *self.encode(tiles, device, workload)])
+            # A tile that could not be read may be readable next time, on a network drive say.
+            sound = np.flatnonzero(measures[:, 0] == 0)
+            cache.put([keys[missing[n]] for n in sound], fresh[sound])
+            for n, row in zip(missing, fresh, strict=True):
+                rows[n] = row
+        table = np.array(rows, np.float32)
+        return Features(table[:, : len(quality.MEASURES)], table[:, len(quality.MEASURES) :])

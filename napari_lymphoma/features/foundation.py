@@ -1,0 +1,87 @@
+"""Published foundation models, each as its publisher documents it.
+
+Their licences mostly forbid passing the weights on, so a model file only names them.
+"""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from napari_lymphoma.base.errors import LymphomaError
+from napari_lymphoma.base.files import data_folder, write_text
+
+Triple = tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class Foundation:
+    licence: str
+    loader: Literal["transformers", "registers", "timm", "timm-swiglu"]
+    with_patch_mean: bool = False
+    """The vector is the class token, followed by the mean patch token if this is set."""
+    mean: Triple = (0.485, 0.456, 0.406)
+    std: Triple = (0.229, 0.224, 0.225)
+    tile_size: int = 224
+    mpp: float = 0.5
+
+
+_HIBOU = Foundation("Apache-2.0", "registers", False, (0.7068, 0.5755, 0.722), (0.195, 0.2316, 0.1816))
+FOUNDATIONS = {
+    "owkin/phikon": Foundation("Owkin non-commercial licence", "transformers"),
+    "owkin/phikon-v2": Foundation("Owkin non-commercial licence", "transformers"),
+    "MahmoodLab/UNI": Foundation("CC BY-NC-ND 4.0, gated", "timm", tile_size=256),
+    "paige-ai/Virchow": Foundation("Apache-2.0, gated", "timm-swiglu", True),
+    "paige-ai/Virchow2": Foundation("CC BY-NC-ND 4.0, gated", "timm-swiglu", True),
+    "bioptimus/H-optimus-0": Foundation(
+        "Apache-2.0, gated", "timm", False, (0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.177517)
+    ),
+    "kaiko-ai/midnight": Foundation("MIT", "transformers", True, (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)),
+    "histai/hibou-b": _HIBOU,
+    "histai/hibou-L": _HIBOU,
+    "facebook/dinov2-small": Foundation("Apache-2.0", "transformers"),
+}
+
+
+def describe_foundation(name: str) -> Foundation:
+    if name not in FOUNDATIONS:
+        raise LymphomaError(f"'{name}' is not one of the foundation models: {', '.join(FOUNDATIONS)}.")
+    return FOUNDATIONS[name]
+
+
+def licence_notice(name: str) -> str:
+    return f"{name} is licensed as: {describe_foundation(name).licence} (huggingface.co/{name})."
+
+
+def _known_folders() -> dict[str, str]:
+    registry = data_folder() / "encoders.json"
+    return json.loads(registry.read_text("utf-8"))["folders"] if registry.exists() else {}
+
+
+def fetch(name: str, folder: str | Path | None = None) -> Path:
+    """Download the weights, or take them from `folder`, and remember where they are."""
+    describe_foundation(name)
+    if folder is None:
+        import huggingface_hub
+
+        try:
+            files = huggingface_hub.snapshot_download(name, allow_patterns=["*.json", "*.safetensors"])
+            if not any(Path(files).glob("*.safetensors")):
+                huggingface_hub.snapshot_download(name, allow_patterns=["pytorch_model.bin"])
+        except OSError as error:
+            raise LymphomaError(
+                f"Cannot download {name} ({type(error).__name__}): check the connection and, for a "
+                "gated model, `hf auth login`; or give a local folder."
+            ) from error
+        folder = files
+    folder = Path(folder).resolve()
+    if not (folder / "config.json").is_file():
+        raise LymphomaError(f"{folder} has no config.json, so it does not hold {name}.")
+    folders = _known_folders() | {name: str(folder)}
+    write_text(data_folder() / "encoders.json", json.dumps({"format_version": 1, "folders": folders}))
+    return folder
+
+
+def local_folder(name: str) -> Path | None:
+    folder = _known_folders().get(name)
+    return Path(folder) if folder and Path(folder).is_dir() else None

@@ -1,0 +1,57 @@
+"""Load a foundation model from its folder. No code that comes with the weights is run."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from napari_lymphoma.base.errors import LymphomaError
+from napari_lymphoma.features.foundation import describe_foundation, local_folder
+from napari_lymphoma.features.networks import Network, as_map, last_block_input
+
+
+def _from_timm(folder: Path, swiglu: bool) -> nn.Module:
+    import timm
+
+    options: dict[str, Any] = {"init_values": 1e-5}
+    if swiglu:
+        options = {"mlp_layer": timm.layers.SwiGLUPacked, "act_layer": nn.SiLU}
+    return timm.create_model(f"local-dir:{folder}", pretrained=True, **options)
+
+
+def _from_transformers(folder: Path, registers: bool) -> nn.Module:
+    try:
+        import transformers
+    except ImportError as error:
+        raise LymphomaError("This encoder needs the `foundation` extra of napari-lymphoma.") from error
+    kind: Any = transformers.Dinov2WithRegistersModel if registers else transformers.AutoModel
+    model, loading = kind.from_pretrained(folder, trust_remote_code=False, output_loading_info=True)
+    if missing := [key for key in loading["missing_keys"] if not key.startswith("pooler.")]:
+        raise LymphomaError(f"The weights in {folder} lack {missing[0]}.")
+    model.pooler = None  # Some checkpoints have none, and it would be filled at random.
+    return model.float()
+
+
+class FoundationNetwork(Network):
+    def __init__(self, name: str) -> None:
+        self.about = about = describe_foundation(name)
+        folder = local_folder(name)
+        if folder is None:
+            raise LymphomaError(f"This model needs the {name} encoder: run `napari-lymphoma fetch {name}`.")
+        super().__init__(about.mean, about.std, 224)
+        self._timm = about.loader.startswith("timm")
+        self.backbone: Any = (
+            _from_timm(folder, about.loader == "timm-swiglu")
+            if self._timm
+            else _from_transformers(folder, about.loader == "registers")
+        )
+
+    def tap(self) -> nn.Module:
+        return last_block_input(self.backbone)
+
+    def embed(self, pixels: Tensor) -> Tensor:
+        tokens = self.backbone.forward_features(pixels) if self._timm else self.backbone(pixels)[0]
+        if self.about.with_patch_mean:
+            return torch.cat([tokens[:, 0], as_map(tokens).mean((2, 3))], dim=1)
+        return tokens[:, 0]

@@ -1,0 +1,40 @@
+"""ONNX graphs: portable, free of code, and quick on a CPU."""
+
+from typing import Any
+
+import numpy as np
+
+
+class Graph:
+    """Runs on the calling thread alone: one batch a core beats all cores on one batch."""
+
+    def __init__(self, data: bytes) -> None:
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 4
+        self.data = data
+        self._session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
+        self._input = self._session.get_inputs()[0].name
+        self._output = self._session.get_outputs()[-1].name
+
+    def __call__(self, batch: np.ndarray) -> np.ndarray:
+        return np.asarray(self._session.run([self._output], {self._input: batch})[0])
+
+
+def export(network: Any, example: np.ndarray, free_axes: tuple[int, ...] = (0,)) -> bytes:
+    import torch
+
+    shapes = (dict.fromkeys(free_axes, torch.export.Dim.DYNAMIC),)
+    program = torch.onnx.export(
+        network.eval(), (torch.from_numpy(example),), dynamic_shapes=shapes, verbose=False
+    )
+    assert program is not None
+    model = program.model_proto
+    graph = model.graph
+    # The exporter records stack traces, which hold the paths of the user's machine.
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+        del part.metadata_props[:]
+    return bytes(model.SerializeToString())

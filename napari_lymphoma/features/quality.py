@@ -1,0 +1,71 @@
+"""Blur, pen marks, folds and near-empty tiles."""
+
+from typing import Self
+
+import cv2
+import numpy as np
+
+from napari_lymphoma.base.schema import Record
+from napari_lymphoma.slides.tissue import Tissue, channel_range, is_bright_glass
+
+FAULTS = ("", "unreadable", "nearly empty", "pen mark", "blurred", "fold")
+MEASURES = ("damaged", "empty", "ink", "sharpness", "density")
+
+
+def _density(pixels: np.ndarray) -> np.ndarray:
+    return np.asarray(-np.log((pixels.mean(-1) + 1) / 256))
+
+
+def measure(tile: np.ndarray, damaged: bool) -> np.ndarray:
+    """The `MEASURES` of one tile."""
+    grey = cv2.cvtColor(tile, cv2.COLOR_RGB2GRAY)
+    spread = cv2.meanStdDev(grey)[1].item()
+    detail = cv2.meanStdDev(cv2.Laplacian(cv2.blur(grey, (2, 2)), cv2.CV_16S))[1].item()
+    # At a quarter of the size a nucleus is a pixel or two, so only broad marks keep their colour.
+    small = cv2.resize(tile, (56, 56), interpolation=cv2.INTER_AREA)
+    darkest, brightest = channel_range(small)
+    empty = 1.0 if spread < 3 and darkest.mean() > 128 else is_bright_glass(darkest, brightest).mean()
+    coarse = cv2.resize(small, (14, 14), interpolation=cv2.INTER_AREA)
+    red, green, blue = coarse.reshape(-1, 3).T.astype(int)
+    ink = (green > red + 25) | ((blue > red + 70) & (green > red - 5)) | (coarse.max(-1).ravel() < 28)
+    ink |= (red > green + 110) & (red > blue + 100)
+    dense = np.sort(_density(coarse), axis=None)[-40]
+    return np.array([damaged, empty, ink.mean(), detail / (spread + 2), dense], np.float32)
+
+
+def usual_density(overview: np.ndarray, tissue: Tissue) -> float:
+    """The optical density of the slide's darker tissue, which a fold is judged against."""
+    pixels = cv2.resize(overview, tissue.mask.shape[::-1], interpolation=cv2.INTER_NEAREST)
+    stride = max(1, max(pixels.shape) // 400)
+    inside = pixels[::stride, ::stride][tissue.mask[::stride, ::stride] > 0]
+    return float(np.quantile(_density(inside), 0.75)) if len(inside) else 1.0
+
+
+class QualityLimits(Record):
+    empty: float = 0.7
+    ink: float = 0.15
+    sharpness: float = 0.09
+    fold: float = 1.7
+
+    def admitting(self, measures: np.ndarray) -> Self:
+        """Widened so that tiles like these are kept: what a model is taught, it may judge."""
+        (*_, sharpness, _), (_, empty, ink, *_) = np.quantile(measures, [0.1, 0.9], axis=0)
+        return self.model_copy(
+            update={
+                "empty": max(self.empty, float(empty)),
+                "ink": max(self.ink, float(ink)),
+                "sharpness": min(self.sharpness, 0.8 * float(sharpness)),
+            }
+        )
+
+    def faults(self, measures: np.ndarray, usual: float) -> np.ndarray:
+        """For each tile, an index into `FAULTS`; 0 is a good tile."""
+        damaged, empty, ink, sharpness, density = measures.T
+        found = [
+            damaged > 0,
+            empty > self.empty,
+            ink > self.ink,
+            sharpness < self.sharpness,
+            density > max(self.fold * usual, 1.0),
+        ]
+        return np.select(found, list(range(1, len(FAULTS))), 0).astype(np.uint8)
