@@ -1,0 +1,1 @@
+"""Vectors -> probabilities: the ensemble, calibration and the model file."""

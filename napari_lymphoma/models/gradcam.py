@@ -1,0 +1,120 @@
+"""Grad-CAM of the ensemble, through its differentiable twin."""
+
+import threading
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import torch
+from pytorch_grad_cam import HiResCAM
+from torch import Tensor, nn
+
+from napari_lymphoma.features.encoder import Encoder
+from napari_lymphoma.features.networks import as_map
+from napari_lymphoma.models.explainer import Explainer
+from napari_lymphoma.models.mlp import Mlp
+from napari_lymphoma.models.projection import Projection
+
+BATCH = 8
+SMOOTHED_ABOVE = 20
+
+
+def _start_graph_here(module: nn.Module, inputs: object, output: Tensor) -> Tensor:
+    """Gradients are needed from the tap onwards only, which saves the whole backward pass."""
+    return output.detach().requires_grad_()
+
+
+class _Explained(nn.Module):
+    """Tiles -> the twin's log-odds of each class."""
+
+    def __init__(self, encoders: tuple[Encoder, ...], projection: Projection, twin: Mlp) -> None:
+        super().__init__()
+        self._encoders = encoders
+        self.visible = [e.network() for e in encoders if e.spec.kind != "handcrafted"]
+        self._networks = nn.ModuleList(self.visible)
+        arrays = projection.mean, projection.matrix, *twin.layers
+        self._constants = nn.ParameterList(nn.Parameter(torch.tensor(a), False) for a in arrays)
+        for network in self.visible:
+            network.tap().register_forward_hook(_start_graph_here)
+
+    def forward(self, tiles: Tensor) -> Tensor:
+        networks = iter(self.visible)
+        parts = [
+            torch.from_numpy(encoder.runner("cpu")(tiles.cpu().numpy())).to(tiles.device)
+            if encoder.spec.kind == "handcrafted"
+            else next(networks)(tiles)
+            for encoder in self._encoders
+        ]
+        mean, matrix, *hidden, last = self._constants
+        values = (torch.cat(parts, dim=1) - mean) @ matrix
+        for layer in hidden:
+            values = (values @ layer[:-1] + layer[-1]).relu()
+        logits = values @ last[:-1] + last[-1]
+        itself = torch.eye(logits.shape[1], dtype=torch.bool, device=logits.device)
+        return logits - logits[:, None].masked_fill(itself, -torch.inf).logsumexp(2)
+
+
+def _usual(activations: np.ndarray) -> np.ndarray:
+    """The mean by channel, row and column. Padding gives tile edges their own, which would show as seams."""
+    mean = activations.mean(0)
+    by_row, by_column = mean.mean(2, keepdims=True), mean.mean(1, keepdims=True)
+    return np.asarray(by_row + by_column - mean.mean((1, 2), keepdims=True))
+
+
+class GradCam:
+    """Uses the element-wise form (HiResCAM), which is Grad-CAM itself where features are
+    averaged over the tile, and stays faithful where they are not."""
+
+    def __init__(
+        self, encoders: tuple[Encoder, ...], projection: Projection, explainer: Explainer, device: str
+    ) -> None:
+        self.explainer, self._device = explainer, device
+        model = _Explained(encoders, projection, explainer.twin).to(device)
+        self._cam = HiResCAM(model, [network.tap() for network in model.visible], as_map)
+        self._lock = threading.Lock()
+
+    def _forward(self, tiles: np.ndarray) -> tuple[Tensor, list[np.ndarray]]:
+        recorder = self._cam.activations_and_grads
+        odds = recorder(torch.from_numpy(np.ascontiguousarray(tiles)).to(self._device))
+        return odds, [activations.numpy() for activations in recorder.activations]
+
+    def _raw(self, tiles: np.ndarray) -> np.ndarray:
+        odds, activations = self._forward(tiles)
+        side = max(found.shape[-1] for found in activations)
+        centred = [a - b for a, b in zip(activations, self.explainer.baselines, strict=True)]
+        maps = np.zeros((len(tiles), odds.shape[1], side, side), np.float32)
+        recorder = self._cam.activations_and_grads
+        for label in range(odds.shape[1]):
+            recorder.gradients = []
+            odds[:, label].sum().backward(retain_graph=True)
+            for found, gradients in zip(centred, recorder.gradients, strict=True):
+                # The library's own entry point rescales each tile to 0-1; this one does not.
+                cams = self._cam.get_cam_image(None, None, None, found, gradients.numpy(), False)
+                for n, cam in enumerate(cams * cams[0].size):
+                    cam = cv2.GaussianBlur(cam, (0, 0), 1) if len(cam) > SMOOTHED_ABOVE else cam
+                    maps[n, label] += cv2.resize(cam, (side, side))
+        return maps
+
+    def __call__(self, tiles: np.ndarray) -> np.ndarray:
+        """Tile x class x Y x X, for prepared tiles. Negative values speak against the class."""
+        with self._lock:
+            batches = [self._raw(tiles[n : n + BATCH]) for n in range(0, len(tiles), BATCH)]
+        return np.concatenate(batches) / self.explainer.scale
+
+
+def fit_explainer(
+    encoders: tuple[Encoder, ...],
+    projection: Projection,
+    twin: Mlp,
+    tiles: np.ndarray,
+    inherited: Explainer | None,
+    device: str,
+) -> Explainer:
+    """Set the baselines and the scale from a sample of training tiles."""
+    cam = GradCam(encoders, projection, Explainer(twin, ()), device)
+    batches = [cam._forward(tiles[n : n + BATCH])[1] for n in range(0, len(tiles), BATCH)]
+    baselines = [_usual(np.concatenate(layer)) for layer in zip(*batches, strict=True)]
+    if inherited:
+        baselines = [(new + old) / 2 for new, old in zip(baselines, inherited.baselines, strict=True)]
+    cam.explainer = Explainer(twin, tuple(baselines))
+    return replace(cam.explainer, scale=max(float(np.quantile(cam(tiles), 0.99)), 1e-6))

@@ -1,0 +1,93 @@
+"""A small feed-forward network: trained with torch for its dropout, and run without it."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from napari_lymphoma.base.progress import Progress, Step
+from napari_lymphoma.features.specs import Schedule
+
+FEWEST_BATCHES = 20
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    raised = np.exp(logits - logits.max(-1, keepdims=True))
+    return np.asarray(raised / raised.sum(-1, keepdims=True))
+
+
+class MlpSettings(Schedule):
+    hidden: tuple[PositiveInt, ...] = (128, 64)
+    dropout: float = Field(0.3, ge=0, lt=1)
+    l2: float = Field(1e-4, ge=0)
+    epochs: int = Field(500, ge=1)
+    patience: int = Field(5, ge=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Mlp:
+    layers: tuple[np.ndarray, ...]
+    """(inputs + 1) x outputs each: the last row is the bias."""
+
+    @classmethod
+    def fit(
+        cls,
+        inputs: np.ndarray,
+        targets: np.ndarray,
+        weights: np.ndarray,
+        split: tuple[np.ndarray, np.ndarray],
+        settings: MlpSettings,
+        progress: Progress,
+    ) -> Self:
+        """`targets` are probabilities; `split` is the rows to fit and the rows to stop on."""
+        import torch
+        from torch import nn
+
+        from napari_lymphoma.features.learning import run_epochs
+
+        torch.manual_seed(0)
+        sizes = (inputs.shape[1], *settings.hidden, targets.shape[1])
+        linear = [nn.Linear(before, after) for before, after in pairwise(sizes)]
+        hidden = [part for layer in linear[:-1] for part in (layer, nn.ReLU(), nn.Dropout(settings.dropout))]
+        network = nn.Sequential(*hidden, linear[-1])
+        x, y = (torch.tensor(a, dtype=torch.float32) for a in (inputs, targets * weights[:, None]))
+        fit, validation = split
+        # With a handful of tiles an epoch would be one step, and training would stop at once.
+        fit = np.resize(fit, max(len(fit), FEWEST_BATCHES * settings.batch_size))
+
+        def loss_of(rows: np.ndarray) -> torch.Tensor:
+            return nn.functional.cross_entropy(network(x[rows]), y[rows])
+
+        def heartbeat(step: Step) -> None:
+            if step.done % 200 == 0:
+                progress(Step(""))
+
+        run_epochs(network, loss_of, fit, validation, settings, heartbeat, "", settings.l2)
+        return cls(tuple(torch.vstack([n.weight.T, n.bias]).detach().numpy() for n in linear))
+
+    def predict_proba(self, inputs: np.ndarray) -> np.ndarray:
+        for layer in self.layers[:-1]:
+            inputs = np.maximum(inputs @ layer[:-1] + layer[-1], 0)
+        return softmax(inputs @ self.layers[-1][:-1] + self.layers[-1][-1])
+
+    def to_onnx(self) -> bytes:
+        from onnx import TensorProto, helper, numpy_helper
+
+        nodes, constants = [], []
+        for n, layer in enumerate(self.layers):
+            constants += [
+                numpy_helper.from_array(layer[:-1], f"w{n}"),
+                numpy_helper.from_array(layer[-1], f"b{n}"),
+            ]
+            activation = "Softmax" if n == len(self.layers) - 1 else "Relu"
+            nodes.append(helper.make_node("Gemm", [f"x{n}", f"w{n}", f"b{n}"], [f"h{n}"]))
+            nodes.append(helper.make_node(activation, [f"h{n}"], [f"x{n + 1}"]))
+        first, last = (
+            [helper.make_tensor_value_info(f"x{n}", TensorProto.FLOAT, [None, None])]
+            for n in (0, len(self.layers))
+        )
+        graph = helper.make_graph(nodes, "mlp", first, last, constants)
+        model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+        return bytes(model.SerializeToString())

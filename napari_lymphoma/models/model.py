@@ -1,0 +1,109 @@
+"""A trained model."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_lymphoma.features.extractor import Extractor
+from napari_lymphoma.features.graphs import Graph
+from napari_lymphoma.features.quality import QualityLimits
+from napari_lymphoma.models.calibration import UNFAMILIAR, Calibration, sharpened
+from napari_lymphoma.models.card import RESEARCH_USE, Card
+from napari_lymphoma.models.ensemble import Ensemble
+from napari_lymphoma.models.explainer import Explainer
+from napari_lymphoma.models.familiarity import Territory, is_familiar
+from napari_lymphoma.models.memory import Memory
+from napari_lymphoma.models.recipe import Recipe
+
+EMBEDDING_WIDTH = 64
+
+
+class Judgement(NamedTuple):
+    probabilities: np.ndarray
+    calls: np.ndarray
+    votes: np.ndarray
+    embedding: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    """Vectors -> calibrated probabilities and calls."""
+
+    ensemble: Ensemble
+    calibration: Calibration
+    territories: tuple[Territory, ...]
+
+    def embed(self, vectors: np.ndarray) -> np.ndarray:
+        """A short vector for t-SNE and similarity: the leading columns of each encoder."""
+        return self._shortened(self.ensemble.projection(vectors))
+
+    def _shortened(self, projected: np.ndarray) -> np.ndarray:
+        owner = self.ensemble.projection.owner
+        rank = np.arange(len(owner)) - np.searchsorted(owner, owner)
+        return projected[:, rank < EMBEDDING_WIDTH // (owner.max() + 1)].clip(-6e4, 6e4).astype(np.float16)
+
+    def judge(self, vectors: np.ndarray) -> Judgement:
+        projected = self.ensemble.projection(vectors)
+        votes = self.ensemble.votes(projected)
+        probabilities = sharpened(self.ensemble.combine(votes), self.calibration.tile.power)
+        named = self.calibration.tile.calls(probabilities)
+        calls = np.where(is_familiar(self.territories, vectors), named, UNFAMILIAR)
+        return Judgement(probabilities, calls, votes, self._shortened(projected))
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    card: Card
+    recipe: Recipe
+    extractor: Extractor
+    head: Head
+    quality: QualityLimits
+    memory: Memory
+    explainer: Explainer | None
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.card.classes
+
+    @property
+    def is_preview(self) -> bool:
+        """Only a finished model has its classifiers as graphs."""
+        return not isinstance(self.head.ensemble.members[0].fitted, Graph)
+
+    @property
+    def gradcam_note(self) -> str:
+        if self.explainer is None:
+            return "This model has no Grad-CAM."
+        notes = []
+        if self.card.gradcam_agreement is not None:
+            notes.append(
+                "Grad-CAM goes through a twin of the ensemble, which picked the same leading class "
+                f"on {self.card.gradcam_agreement:.0%} of held-out tiles."
+            )
+        if any(spec.kind == "handcrafted" for spec in self.recipe.encoders):
+            notes.append("It cannot see the handcrafted features, which this model also uses.")
+        return " ".join(notes)
+
+    def facts(self) -> dict[str, str]:
+        """The card, as text for people."""
+        card, tiling = self.card, self.recipe.tiling
+        counts = zip(card.classes, card.tiles, card.cases, strict=True)
+        named = ", ".join(card.classes[n] for n in self.head.calibration.slide.thresholds)
+        facts = {
+            "Model": f"{card.name} ({card.identity[:8]}, {card.created[:10]})",
+            "Recipe": self.recipe.name + (f", continued from {card.parent}" if card.parent else ""),
+            "Classes": "; ".join(
+                f"{name}: {tiles} tiles, {cases} known cases" for name, tiles, cases in counts
+            ),
+            "Scale": f"{tiling.size} px tiles at {tiling.mpp:g} µm/px",
+            "Accuracy": card.headline,
+            "Inherited cases": str(card.inherited_score or ""),
+            "Names a slide as": named
+            or "nothing: no class was shown to be right 85% of the time on unseen cases",
+            "Grad-CAM": self.gradcam_note,
+            "Data": card.credit,
+            "Notes": " ".join(card.notes),
+            "Use": RESEARCH_USE,
+        }
+        return {key: text for key, text in facts.items() if text}

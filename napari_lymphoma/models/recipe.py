@@ -1,0 +1,60 @@
+"""A recipe: everything about a model that is chosen and not learned."""
+
+from typing import Literal, Self
+
+from pydantic import Field, JsonValue, model_validator
+
+from napari_lymphoma.base.schema import Record
+from napari_lymphoma.features.extractor import Preparation
+from napari_lymphoma.features.specs import Augmentation, Colour, EncoderSpec, is_learned
+from napari_lymphoma.slides.grid import Tiling
+
+ClassifierKind = Literal[
+    "random_forest", "svm", "mlp", "adaboost", "extra_trees", "xgboost", "logistic", "gradient_boosting"
+]  # fmt: skip
+
+
+class ClassifierSpec(Record):
+    kind: ClassifierKind
+    params: dict[str, JsonValue] = {}
+    search: dict[str, list[JsonValue]] = {}
+    """Values to try at random, `trials` times, on held-out training cases."""
+    trials: int = Field(6, ge=1, le=200)
+    encoder: int | None = Field(None, ge=0)
+    """Give this classifier one encoder's features alone, counting from 0."""
+
+    @property
+    def name(self) -> str:
+        kind = self.kind.replace("_", " ")
+        kind = {"svm": "SVM", "mlp": "MLP", "adaboost": "AdaBoost", "xgboost": "XGBoost"}.get(kind, kind)
+        return kind if self.encoder is None else f"{kind} on encoder {self.encoder}"
+
+
+class Recipe(Record):
+    name: str
+    description: str = ""
+    tiling: Tiling = Tiling()
+    colour: Colour = "none"
+    augmentation: Augmentation = Augmentation()
+    encoders: tuple[EncoderSpec, ...] = Field(min_length=1, max_length=8)
+    classifiers: tuple[ClassifierSpec, ...] = Field(min_length=1, max_length=16)
+    combiner: ClassifierSpec | None = None
+    """The meta-classifier. Without one, the classifiers are averaged."""
+    folds: int = Field(5, ge=2, le=10)
+    max_tiles: int = Field(8000, ge=4)
+
+    @model_validator(mode="after")
+    def _check_classifiers(self) -> Self:
+        if any((spec.encoder or 0) >= len(self.encoders) for spec in self.classifiers):
+            raise ValueError("a classifier names an encoder that is not in the list")
+        if len({spec.name for spec in self.classifiers}) < len(self.classifiers):
+            raise ValueError("each kind of classifier can be used once for each encoder")
+        return self
+
+    @property
+    def preparation(self) -> Preparation:
+        return Preparation(self.tiling, self.colour, self.augmentation.kind)
+
+    @property
+    def learns_encoder(self) -> bool:
+        return any(is_learned(spec) for spec in self.encoders)

@@ -1,0 +1,1 @@
+"""Labelled tiles + Recipe -> Model and its score."""

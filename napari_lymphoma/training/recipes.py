@@ -1,0 +1,86 @@
+"""Recipes by name, or from a TOML or YAML file."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from napari_lymphoma.base.errors import LymphomaError, first_problem
+from napari_lymphoma.base.files import read_text
+from napari_lymphoma.features.foundation import FOUNDATIONS, describe_foundation
+from napari_lymphoma.models.classifiers import make_estimator
+from napari_lymphoma.models.recipe import Recipe
+
+BUILTIN = Path(__file__).with_name("builtin")
+MAX_BYTES = 1 << 20
+
+
+def recipe_names() -> list[str]:
+    names = sorted(path.stem for path in BUILTIN.glob("*.toml"))
+    return [*sorted(names, key=lambda name: name != "default"), *FOUNDATIONS]
+
+
+def _foundation_settings(name: str) -> dict[str, Any]:
+    about = describe_foundation(name)
+    return {
+        "base": "default",
+        "description": f"Foundation model under the default classifiers. Licence: {about.licence}",
+        "tiling": {"size": about.tile_size, "mpp": about.mpp},
+        "encoders": [{"kind": "foundation", "name": name}],
+    }
+
+
+def _file_settings(path: Path) -> dict[str, Any]:
+    text = read_text(path, MAX_BYTES)
+    try:
+        if path.suffix.lower() == ".toml":
+            settings = tomllib.loads(text)
+        elif any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
+            # A few nested aliases can stand for gigabytes.
+            raise LymphomaError(f"{path.name} uses a YAML alias; write the value out.")
+        else:
+            settings = yaml.safe_load(text)
+    except (tomllib.TOMLDecodeError, yaml.YAMLError, RecursionError) as error:
+        raise LymphomaError(f"Cannot read the recipe {path.name}: {' '.join(str(error).split())}") from error
+    if not isinstance(settings, dict):
+        raise LymphomaError(f"{path.name} is not a recipe: it has no settings.")
+    for encoder in settings["encoders"] if isinstance(settings.get("encoders"), list) else []:
+        if isinstance(encoder, dict) and isinstance(encoder.get("weights"), str):
+            encoder["weights"] = str(path.parent / Path(encoder["weights"]).expanduser())
+    return settings
+
+
+def make_recipe(name: str, **settings: Any) -> Recipe:
+    """A validated recipe. With `base`, the other settings replace those of that built-in one."""
+    if base := settings.pop("base", None):
+        if base not in recipe_names():
+            raise LymphomaError(f"The recipe {name} has the base '{base}', which is not built in.")
+        settings = load_recipe(base).model_dump() | {"description": ""} | settings
+    try:
+        return Recipe.model_validate(settings | {"name": name})
+    except ValidationError as error:
+        raise LymphomaError(f"The recipe {name} is not valid: {first_problem(error)}.") from error
+
+
+def check_classifiers(recipe: Recipe) -> None:
+    """Catch a misspelt parameter now, and not after an hour of encoding."""
+    for spec in (*recipe.classifiers, *filter(None, [recipe.combiner])):
+        try:
+            make_estimator(spec.kind, spec.params | {key: values[0] for key, values in spec.search.items()})
+        except (TypeError, IndexError, ValidationError) as error:
+            cause = first_problem(error) if isinstance(error, ValidationError) else error
+            raise LymphomaError(
+                f"The {spec.name} in the recipe {recipe.name} is not valid: {cause}."
+            ) from error
+
+
+def load_recipe(source: str | Path) -> Recipe:
+    if source in FOUNDATIONS:
+        return make_recipe(str(source), **_foundation_settings(str(source)))
+    path = BUILTIN / f"{source}.toml" if source in recipe_names() else Path(source)
+    if not path.is_file():
+        raise LymphomaError(f"'{source}' is neither a file nor one of: {', '.join(recipe_names())}.")
+    settings = {str(key): value for key, value in _file_settings(path).items()}
+    return make_recipe(settings.pop("name", path.stem), **settings)

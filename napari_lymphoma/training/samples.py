@@ -1,0 +1,55 @@
+"""A labelled image or slide."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+from napari_lymphoma.base.errors import LymphomaError
+from napari_lymphoma.models.calibration import NON_CLASSES
+from napari_lymphoma.slides.annotations import Annotation
+from napari_lymphoma.slides.opening import open_slide
+from napari_lymphoma.slides.slide import Slide
+
+# NIA: sj-05-6124-R3_001. BreakHis: SOB_B_A-14-22549AB-100-001, where AB is the block.
+CASE_PATTERNS = (r"(sj-\d+-\d+)(?:-R\d+)?_\d+", r"SOB_[BM]_[A-Z]+-(\d+-\d+)[A-Z]*-\d+-\d+")
+
+
+@dataclass(frozen=True)
+class Sample:
+    source: Path | Slide
+    label: str | None = None
+    """The class of all its tissue; not used if there are annotations."""
+    case: str | None = None
+    mpp: float | None = None
+    annotations: tuple[Annotation, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    def opened(self) -> AbstractContextManager[Slide]:
+        if isinstance(self.source, Slide):
+            return nullcontext(self.source)
+        return open_slide(self.source, self.mpp)
+
+
+def case_from_name(file_name: str) -> str | None:
+    matches = (re.match(pattern, file_name, re.IGNORECASE) for pattern in CASE_PATTERNS)
+    return next((match[1].lower() for match in matches if match), None)
+
+
+def check_class_name(name: str) -> None:
+    if not name.strip() or name.strip().casefold() in NON_CLASSES.values():
+        raise LymphomaError(f"'{name}' cannot be a class: it is empty, or an answer of the model's own.")
+
+
+def spellings(names: Iterable[str], preferred: Iterable[str] = ()) -> dict[str, str]:
+    """One spelling for names that differ only in letter case: a preferred one, or the commonest."""
+    counts = Counter(names)
+    chosen = {name.casefold(): name for name in preferred}
+    for name, _ in counts.most_common():
+        chosen.setdefault(name.casefold(), name)
+    return {name: chosen[name.casefold()] for name in counts}

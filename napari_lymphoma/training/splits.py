@@ -1,0 +1,104 @@
+"""Who is held out together."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from napari_lymphoma.models.memory import Rows
+
+
+def linked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """A number for each row, the same for rows joined through either column."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    left, right = (np.unique(column, return_inverse=True)[1] for column in (first, second))
+    right = right + left.max() + 1
+    graph = coo_array((np.ones(len(left)), (left, right)), shape=(right.max() + 1,) * 2)
+    return np.asarray(connected_components(graph, directed=False)[1][left])
+
+
+def contiguous_blocks(label: np.ndarray, image: np.ndarray, boxes: np.ndarray, count: int) -> np.ndarray:
+    """Cut each class into runs: of whole images if it has enough, else of strips across them."""
+    blocks = np.zeros(len(label), int)
+    for value in np.unique(label):
+        rows = np.flatnonzero(label == value)
+        place = np.unique(image[rows], return_inverse=True)[1]
+        if place.max() + 1 < count:
+            longest = np.ptp(boxes[rows, :2], axis=0).argmax()
+            place = np.unique(np.c_[place, boxes[rows, longest]], axis=0, return_inverse=True)[1].ravel()
+        blocks[rows] = place * count // (place.max() + 1)
+    return blocks
+
+
+def deal_groups(label: np.ndarray, group: np.ndarray, count: int, seed: int = 0) -> np.ndarray:
+    """A fold for each row. Groups stay whole, and each class's groups go round the folds."""
+    _, group = np.unique(group, return_inverse=True)
+    has = np.zeros((group.max() + 1, label.max() + 1), bool)
+    has[group, label] = True
+    order = np.random.default_rng(seed).permutation(len(has))
+    rarity = np.where(has, has.sum(0), np.inf).min(1)
+    held, fold = np.zeros((count, has.shape[1])), np.zeros(len(has), int)
+    for n in order[np.argsort(rarity[order], kind="stable")]:
+        crowding = (held / np.maximum(has.sum(0), 1))[:, has[n]].sum(1)
+        fold[n] = np.lexsort((held.sum(1), crowding))[0]
+        held[fold[n]] += has[n]
+    return fold[group]
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    fold: np.ndarray
+    near: np.ndarray
+    """A bit for each fold that the row is in or touches."""
+    by_case: bool = False
+
+    @classmethod
+    def of(cls, fold: np.ndarray, by_case: bool = False) -> Self:
+        return cls(fold, 1 << fold, by_case)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(np.unique(self.fold).tolist())
+
+    def training(self, held_out: frozenset[int]) -> np.ndarray:
+        return np.flatnonzero(self.near & sum(1 << fold for fold in held_out) == 0)
+
+    def members(self, fold: int) -> np.ndarray:
+        return np.flatnonzero(self.fold == fold)
+
+
+def has_enough_cases(rows: Rows) -> bool:
+    """Whether holding out a case still leaves something to tell apart."""
+    counts = rows.case_counts(int(rows.label.max()) + 1)
+    return bool((counts >= 2).sum() >= min(2, len(np.unique(rows.label))))
+
+
+def _with_neighbours(fold: np.ndarray, source: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    from scipy.spatial import KDTree
+
+    image = np.unique(source, return_inverse=True)[1]
+    points = np.c_[boxes[:, :2] / boxes[:, 2:], 10 * image]
+    one, other = KDTree(points).query_pairs(1.5, output_type="ndarray").T
+    near = 1 << fold
+    np.bitwise_or.at(near, one, 1 << fold[other])
+    np.bitwise_or.at(near, other, 1 << fold[one])
+    return near
+
+
+def make_folds(rows: Rows, boxes: np.ndarray, count: int) -> Folds:
+    """By case if the new data allows; else by region, with the tiles around a region left out too.
+
+    `boxes` describes the new rows, which come first; any after them are a parent model's.
+    """
+    new = np.arange(len(boxes))
+    fold = deal_groups(rows.label + (rows.label.max() + 1) * rows.cohort, rows.group, count)
+    if has_enough_cases(rows.take(new)):
+        return Folds.of(fold, by_case=True)
+    source = rows.source[new]
+    _, first, image = np.unique(source, return_index=True, return_inverse=True)
+    fold[new] = contiguous_blocks(rows.label[new], first[image], boxes, count)
+    near = 1 << fold
+    near[new] = _with_neighbours(fold[new], source, boxes)
+    return Folds(fold, near)

@@ -1,0 +1,159 @@
+"""Samples -> the labelled tiles in them. Nothing is encoded yet."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from napari_lymphoma.base.errors import LymphomaError
+from napari_lymphoma.base.progress import Progress, Step, silent
+from napari_lymphoma.base.threads import map_ahead
+from napari_lymphoma.features.extractor import find_foreground, tile_positions
+from napari_lymphoma.models.memory import Rows, source_number
+from napari_lymphoma.models.recipe import Recipe
+from napari_lymphoma.slides.grid import Tiling, covered, plan_grid
+from napari_lymphoma.slides.tissue import check_brightfield
+from napari_lymphoma.training.samples import Sample, check_class_name, spellings
+from napari_lymphoma.training.splits import contiguous_blocks, linked
+
+LEAST_COVERED = 0.6
+
+
+@dataclass(frozen=True, eq=False)
+class _Found:
+    revision: str
+    source: int
+    boxes: np.ndarray
+    labels: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class TileSet:
+    samples: Sequence[Sample]
+    revisions: list[str]
+    classes: tuple[str, ...]
+    rows: Rows
+    sample: np.ndarray
+    boxes: np.ndarray
+    notes: tuple[str, ...]
+
+    @property
+    def is_annotated(self) -> bool:
+        return any(sample.annotations for sample in self.samples)
+
+
+@lru_cache(4096)
+def _find(sample: Sample, tiling: Tiling, modified: int) -> _Found:
+    with sample.opened() as slide:
+        grid, _ = plan_grid(slide, tiling)
+        check_brightfield(slide)
+        whole = bool(tiling.parts) and slide.scale is None
+        positions = grid.positions() if whole else tile_positions(grid, find_foreground(slide, grid, silent))
+        boxes = grid.boxes(positions)
+        # Of the pixels, so that one image saved in two formats is still one image.
+        source = source_number(hashlib.sha256(slide.overview().tobytes()).hexdigest())
+    if not sample.annotations:
+        if tiling.cells and slide.is_camera_image and len(boxes):  # The label is the central cell's.
+            offsets = np.linalg.norm(boxes[:, :2] + boxes[:, 2:] / 2 - np.divide(slide.size, 2), axis=1)
+            boxes = boxes[[offsets.argmin()]]
+        return _Found(slide.revision, source, boxes, [str(sample.label)] * len(boxes))
+    # A cell fills only the middle of its tile.
+    judged = np.c_[boxes[:, :2] + boxes[:, 2:] * 0.4, boxes[:, 2:] * 0.2] if tiling.cells else boxes
+    chosen, labels = [boxes[:0]], []
+    for label in sorted({a.label for a in sample.annotations if a.label}):
+        region = shapely.union_all([a.geometry for a in sample.annotations if a.label == label])
+        chosen.append(boxes[covered(judged, region) >= LEAST_COVERED])
+        labels += [label] * len(chosen[-1])
+    return _Found(slide.revision, source, np.concatenate(chosen), labels)
+
+
+def spread_evenly(groups: np.ndarray, limit: int) -> np.ndarray:
+    """At most `limit` rows, taken from the largest groups last, so that small ones stay whole."""
+    shuffled = np.random.default_rng(0).permutation(len(groups))
+    order = shuffled[np.argsort(groups[shuffled], kind="stable")]
+    rank = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    return np.sort(order[np.lexsort((shuffled, rank))[:limit]])
+
+
+def _distinct(
+    samples: Sequence[Sample],
+    classes: tuple[str, ...],
+    sample: np.ndarray,
+    places: np.ndarray,
+    label: np.ndarray,
+) -> np.ndarray:
+    """One row for each tile, where the same image was given twice."""
+    _, first, same = np.unique(places, axis=0, return_index=True, return_inverse=True)
+    twin = first[same.ravel()]
+    for row in np.flatnonzero(label != label[twin])[:1]:
+        one, other = (samples[sample[n]].name for n in (twin[row], row))
+        where = f"{one}" if sample[row] == sample[twin[row]] else f"{one} and its copy {other}"
+        raise LymphomaError(
+            f"The tile at x={places[row, 1]}, y={places[row, 2]} of {where} is labelled both "
+            f"'{classes[label[twin[row]]]}' and '{classes[label[row]]}'; remove one of the labels."
+        )
+    return np.sort(first)
+
+
+def _groups(samples: Sequence[Sample], found: list[_Found]) -> np.ndarray:
+    """A case number for each sample, or -1. Cases that share an image are one case."""
+    names = [(sample.case or "").strip().casefold() for sample in samples]
+    named = np.array([bool(name) for name in names])
+    own = np.where(named, np.unique(names, return_inverse=True)[1], len(names) + np.arange(len(names)))
+    cases = linked(own, np.array([each.source for each in found]))
+    return np.where(np.isin(cases, cases[named]), cases, -1)
+
+
+def _copies(label: np.ndarray, recipe: Recipe) -> np.ndarray:
+    wanted, counts = recipe.augmentation, np.bincount(label)
+    boost = np.minimum(counts.max() / counts[label], 4) if wanted.balance else np.ones(len(label))
+    return np.floor((1 + wanted.copies) * boost + np.random.default_rng(0).random(len(label))).astype(int)
+
+
+def find_tiles(
+    samples: Sequence[Sample],
+    recipe: Recipe,
+    known_classes: tuple[str, ...] = (),
+    progress: Progress = silent,
+) -> TileSet:
+    """`known_classes` keep their places and their spelling; new classes follow in order."""
+
+    def work(sample: Sample) -> _Found:
+        on_disk = isinstance(sample.source, Path) and sample.source.exists()
+        return _find(sample, recipe.tiling, Path(str(sample.source)).stat().st_mtime_ns if on_disk else 0)
+
+    found = []
+    for each in map_ahead(work, samples):
+        found.append(each)
+        progress(Step("Finding labelled tiles", len(found), len(samples)))
+    names = [name for each in found for name in each.labels]
+    if not names:
+        raise LymphomaError("No tile has a label; label regions that each cover most of a tile of tissue.")
+    spelt = spellings(names, known_classes)
+    classes = (*known_classes, *sorted(set(spelt.values()) - set(known_classes)))
+    for name in classes:
+        check_class_name(name)
+    label = np.array([classes.index(spelt[name]) for name in names])
+    sample = np.repeat(np.arange(len(found)), [len(each.boxes) for each in found])
+    boxes = np.concatenate([each.boxes for each in found])
+    source = np.array([each.source for each in found])[sample]
+
+    kept = _distinct(samples, classes, sample, np.c_[source, boxes], label)
+    kept = kept[spread_evenly(sample[kept] * len(classes) + label[kept], recipe.max_tiles)]
+    counts = _copies(label[kept], recipe)
+    copy = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+    label, sample, boxes, source = (column[kept.repeat(counts)] for column in (label, sample, boxes, source))
+    case = _groups(samples, found)[sample]
+    blocks = len(samples) + label * 5 + contiguous_blocks(label, sample, boxes, 5)
+    rows = Rows(label, np.where(case >= 0, case, blocks), case >= 0, source, np.zeros_like(label), copy)
+
+    notes = []
+    if empty := [s.name for s, each in zip(samples, found, strict=True) if not len(each.boxes)]:
+        notes.append(f"No labelled tile was found in {len(empty)} of the {len(samples)} images.")
+    if len(kept) == recipe.max_tiles:
+        notes.append(f"An even sample of {len(kept)} of the {len(names)} labelled tiles was used.")
+    return TileSet(samples, [each.revision for each in found], classes, rows, sample, boxes, tuple(notes))

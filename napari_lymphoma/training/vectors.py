@@ -1,0 +1,129 @@
+"""The labelled tiles' vectors. An encoder that learns is fitted anew for each set of training rows."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_lymphoma.base.errors import LymphomaError
+from napari_lymphoma.base.progress import Progress, Step
+from napari_lymphoma.base.threads import map_ahead
+from napari_lymphoma.features import cache
+from napari_lymphoma.features.encoder import Encoder
+from napari_lymphoma.features.extractor import Extractor, Features, Preparation
+from napari_lymphoma.features.specs import is_learned
+from napari_lymphoma.models.recipe import Recipe
+from napari_lymphoma.training.tiles import TileSet
+
+CHUNK = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    extractor: Extractor
+    vectors: np.ndarray
+    widths: list[int]
+    losses: tuple[tuple[float, float], ...] = ()
+
+
+def _chunks(tiles: TileSet, rows: np.ndarray) -> Iterator[np.ndarray]:
+    """Runs of rows that are all from one sample."""
+    for run in np.split(rows, np.flatnonzero(np.diff(tiles.sample[rows])) + 1):
+        yield from np.array_split(run, -(-len(run) // CHUNK))
+
+
+def read_tiles(
+    tiles: TileSet, rows: np.ndarray, preparation: Preparation, progress: Progress
+) -> tuple[np.ndarray, np.ndarray]:
+    """(quality measures, prepared tiles)."""
+
+    def work(chunk: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        with tiles.samples[tiles.sample[chunk[0]]].opened() as slide:
+            return preparation.read(slide, tiles.boxes[chunk], tiles.rows.copy[chunk])
+
+    size, done, measures = preparation.tiling.size, 0, []
+    pixels = np.empty((len(rows), size, size, 3), np.uint8)
+    for measured, part in map_ahead(work, _chunks(tiles, rows)):
+        pixels[done : done + len(part)] = part
+        measures.append(measured)
+        done += len(part)
+        progress(Step("Reading tiles", done, len(rows)))
+    return np.concatenate(measures), pixels
+
+
+def cached_features(tiles: TileSet, extractor: Extractor, device: str, progress: Progress) -> Features:
+    total = len(tiles.rows)
+
+    def work(chunk: np.ndarray) -> Features:
+        sample, boxes = tiles.sample[chunk[0]], tiles.boxes[chunk]
+        with ExitStack() as stack:
+            store = stack.enter_context(extractor.cache(tiles.revisions[sample], *boxes[0, 2:]))
+            return extractor.features(
+                lambda: stack.enter_context(tiles.samples[sample].opened()),
+                store, boxes, device, total, tiles.rows.copy[chunk],
+            )  # fmt: skip
+
+    parts, done = [], 0
+    for part in map_ahead(work, _chunks(tiles, np.arange(total))):
+        parts.append(part)
+        done += len(part.vectors)
+        progress(Step("Encoding tiles", done, total))
+    cache.prune()
+    return Features(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+
+class Vectors:
+    def __init__(
+        self, tiles: TileSet, recipe: Recipe, kept: Extractor | None, device: str, progress: Progress
+    ) -> None:
+        """`kept` is an existing model's extractor, to be used as it is."""
+        self._tiles, self._recipe, self._device, self._progress = tiles, recipe, device, progress
+        self.learns = recipe.learns_encoder and kept is None
+        self._pretrained = {
+            spec: Encoder.pretrained(spec, recipe.tiling.size, progress)
+            for spec in recipe.encoders
+            if kept is None and not is_learned(spec)
+        }
+        if self.learns:
+            self.measures, self._pixels = read_tiles(
+                tiles, np.arange(len(tiles.rows)), recipe.preparation, progress
+            )
+        else:
+            extractor = kept or Extractor(
+                recipe.preparation, tuple(map(self._pretrained.__getitem__, recipe.encoders))
+            )
+            self.measures, vectors = cached_features(tiles, extractor, device, progress)
+            self._fixed = Encoded(extractor, vectors, self._widths(extractor, vectors))
+        for row in np.flatnonzero(self.measures[:, 0])[:1]:
+            x, y = tiles.boxes[row, :2]
+            raise LymphomaError(
+                f"The labelled tile at x={x}, y={y} of {tiles.samples[tiles.sample[row]].name} "
+                "cannot be decoded; leave it out of the labels, or replace the file."
+            )
+
+    def _widths(self, extractor: Extractor, vectors: np.ndarray) -> list[int]:
+        size = self._recipe.tiling.size
+        blank = np.zeros((1, size, size, 3), np.uint8)
+        widths = [encoder.runner(self._device)(blank).shape[1] for encoder in extractor.encoders[:-1]]
+        return [*widths, vectors.shape[1] - sum(widths)]
+
+    def learned_from(self, training: np.ndarray) -> Encoded:
+        """Vectors for every tile, from encoders that have seen the `training` rows at most."""
+        if not self.learns:
+            return self._fixed
+        from napari_lymphoma.features.learning import learn_encoder
+
+        rows, pixels, encoders = self._tiles.rows.take(training), self._pixels, []
+        losses: tuple[tuple[float, float], ...] = ()
+        for spec in self._recipe.encoders:
+            if is_learned(spec):
+                lesson = pixels, training, rows.label, rows.group
+                encoder, losses = learn_encoder(spec, *lesson, self._device, self._progress)
+            encoders.append(encoder if is_learned(spec) else self._pretrained[spec])
+        extractor, parts = Extractor(self._recipe.preparation, tuple(encoders)), []
+        for start in range(0, len(pixels), CHUNK):
+            self._progress(Step("Encoding tiles", start, len(pixels)))
+            parts.append(np.hstack(extractor.encode(pixels[start : start + CHUNK], self._device)))
+        vectors = np.concatenate(parts)
+        return Encoded(extractor, vectors, self._widths(extractor, vectors), losses)
