@@ -1,0 +1,1 @@
+"""Slide + Model -> TileMap, and ways to look into one."""

@@ -1,0 +1,91 @@
+"""Grad-CAM for tiles of a result, placed on the slide."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+
+from napari_lymphoma.analysis.tilemap import TileMap
+from napari_lymphoma.base.errors import LymphomaError
+from napari_lymphoma.base.progress import Progress, Step, silent
+from napari_lymphoma.features.devices import choose_device
+from napari_lymphoma.models.model import Model
+from napari_lymphoma.slides.grid import Grid
+from napari_lymphoma.slides.slide import Slide
+
+if TYPE_CHECKING:
+    from napari_lymphoma.models.gradcam import GradCam
+
+BATCH = 8
+
+
+@lru_cache(2)
+def _gradcam(model: Model, device: str) -> "GradCam":
+    if model.explainer is None:
+        raise LymphomaError(f"{model.card.name} has no Grad-CAM.")
+    from napari_lymphoma.models.gradcam import GradCam
+
+    return GradCam(model.extractor.encoders, model.head.ensemble.projection, model.explainer, device)
+
+
+def tile_heatmaps(slide: Slide, model: Model, boxes: np.ndarray, device: str = "auto") -> np.ndarray:
+    """Tile x class x Y x X, from 0 up. 1 is strong evidence, on any tile of any slide."""
+    tiles = model.extractor.preparation.read(slide, boxes)[1]
+    return np.asarray(np.maximum(_gradcam(model, choose_device(device))(tiles), 0), np.float32)
+
+
+def stream_heatmaps(
+    slide: Slide, model: Model, result: TileMap, rows: np.ndarray, device: str, progress: Progress = silent
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    for start in range(0, len(rows), BATCH):
+        progress(Step("Grad-CAM", start, len(rows)))
+        batch = rows[start : start + BATCH]
+        yield batch, tile_heatmaps(slide, model, result.boxes[batch], device)
+
+
+@dataclass(frozen=True, eq=False)
+class Heatmap:
+    values: np.ndarray
+    """Class x Y x X."""
+    grid: Grid
+    corner: np.ndarray
+    """The grid position of the first pixel."""
+    density: int
+    """Pixels to a grid position."""
+
+    @staticmethod
+    def layout(grid: Grid, positions: np.ndarray, side: int) -> tuple[np.ndarray, int, tuple[int, int]]:
+        """(corner, density, (height, width)) of a map that holds these tiles at `side` px each."""
+        corner, density = positions.min(0), -(-side // grid.span)
+        height, width = ((positions.max(0) - corner + grid.span) * density).tolist()
+        return corner, density, (height, width)
+
+    @property
+    def origin(self) -> tuple[int, int]:
+        x, y = self.grid.boxes(self.corner[None])[0, :2].tolist()
+        return x, y
+
+    @property
+    def step(self) -> tuple[float, float]:
+        return self.grid.step[0] / self.density, self.grid.step[1] / self.density
+
+    def paint(self, positions: np.ndarray, maps: np.ndarray) -> None:
+        side = self.density * self.grid.span
+        for (top, left), classes in zip((positions - self.corner) * self.density, maps, strict=True):
+            for plane, values in zip(self.values, classes, strict=True):
+                plane[top : top + side, left : left + side] = cv2.resize(values, (side, side))
+
+
+def blended(tile: np.ndarray, heat: np.ndarray) -> np.ndarray:
+    """A tile with one class's map over it."""
+    heat = np.clip(cv2.resize(heat, tile.shape[1::-1], interpolation=cv2.INTER_CUBIC), 0, 1)
+    alpha = heat[..., None] * 0.85
+    return np.asarray(tile * (1 - alpha) + heat_colours(heat)[..., :3] * 255 * alpha, np.uint8)
+
+
+def heat_colours(heat: np.ndarray) -> np.ndarray:
+    """Clear, through orange, to yellow: colours that H&E does not have."""
+    return np.stack([np.ones_like(heat), 0.35 + 0.65 * heat, 0.2 * heat, heat], axis=-1)

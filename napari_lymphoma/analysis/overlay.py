@@ -1,0 +1,68 @@
+"""The colours of a result, the same in the viewer and in every export."""
+
+from collections.abc import Iterable, Mapping
+from itertools import cycle
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_lymphoma.analysis.tilemap import TileMap
+from napari_lymphoma.models.calibration import EXCLUDED, UNCERTAIN, UNFAMILIAR
+
+# Okabe and Ito's colour-blind-safe set, those that stand out best on H&E first; then Tol's.
+PALETTE = ("#e69f00", "#56b4e9", "#009e73", "#f0e442", "#d55e00", "#0072b2", "#cc79a7", "#999933", "#882255")
+UNFAMILIAR_COLOUR, EXCLUDED_COLOUR = "#c8c8c8", "#101010"
+# Opacity at chance and at certainty. A leaning is always fainter than a named class.
+LEANING_ALPHA, NAMED_ALPHA = (0.25, 0.55), (0.6, 0.8)
+OTHER_ALPHA = 0.7
+Colours = Mapping[str, str]
+
+
+def class_colours(classes: Iterable[str], chosen: Colours | None = None) -> dict[str, str]:
+    chosen = chosen or {}
+    free = cycle([colour for colour in PALETTE if colour not in chosen.values()] or PALETTE)
+    return {name: chosen.get(name) or next(free) for name in classes}
+
+
+def rgb(colour: str) -> tuple[int, ...]:
+    return tuple(bytes.fromhex(colour[1:7]))
+
+
+def tile_colours(result: TileMap, colours: Colours | None = None) -> np.ndarray:
+    """RGBA for each tile: its leading class, stronger where it is surer."""
+    table = np.array([rgb(colour) for colour in class_colours(result.classes, colours).values()])
+    sureness, span = result.probabilities.max(1), (1 / len(result.classes), 1)
+    alpha = np.where(
+        result.calls >= 0, np.interp(sureness, span, NAMED_ALPHA), np.interp(sureness, span, LEANING_ALPHA)
+    )
+    rgba = np.c_[table[result.leading], 255 * alpha]
+    for call, colour in ((UNFAMILIAR, UNFAMILIAR_COLOUR), (EXCLUDED, EXCLUDED_COLOUR)):
+        rgba[result.calls == call] = (*rgb(colour), 255 * OTHER_ALPHA)
+    return np.asarray(rgba.round(), np.uint8)
+
+
+def probability_maps(result: TileMap) -> np.ndarray:
+    """Class x row x column. NaN on glass, and on tiles that the model cannot judge."""
+    shown = np.where(result.calls[:, None] >= UNCERTAIN, result.probabilities, np.nan)
+    return np.ascontiguousarray(result.rasterised(shown, np.nan).transpose(2, 0, 1))
+
+
+class LegendEntry(NamedTuple):
+    text: str
+    colour: str
+    alpha: float
+    tiles: np.ndarray
+    mm2: float
+
+
+def legend(result: TileMap, colours: Colours | None = None) -> list[LegendEntry]:
+    """Every kind of tile that this result has or could have."""
+    kinds = []
+    for n, (name, colour) in enumerate(class_colours(result.classes, colours).items()):
+        if n in result.about.calibration.tile.thresholds:
+            kinds.append((name, colour, 1.0, result.calls == n))
+        leaning = (result.calls == UNCERTAIN) & (result.leading == n)
+        kinds.append((f"uncertain (leans {name})", colour, 0.55, leaning))
+    kinds.append(("unfamiliar", UNFAMILIAR_COLOUR, 1.0, result.calls == UNFAMILIAR))
+    kinds.append(("excluded", EXCLUDED_COLOUR, 1.0, result.calls == EXCLUDED))
+    return [LegendEntry(*kind, float(kind[3].sum() * result.tile_mm2)) for kind in kinds]

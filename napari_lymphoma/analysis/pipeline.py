@@ -1,0 +1,131 @@
+"""Stream a slide through a model.
+
+Each worker thread reads, encodes and classifies a block of tiles. On a CPU that keeps every core
+busy; on a GPU the threads decode and classify while another's batch is on the device.
+"""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+
+import numpy as np
+import shapely
+
+from napari_lymphoma.analysis.tilemap import Provenance, TileMap
+from napari_lymphoma.base.errors import LymphomaError
+from napari_lymphoma.base.progress import Progress, Step, silent
+from napari_lymphoma.base.threads import core_count, map_ahead
+from napari_lymphoma.features import cache
+from napari_lymphoma.features.devices import choose_device
+from napari_lymphoma.features.extractor import find_foreground, tile_positions
+from napari_lymphoma.features.quality import usual_density
+from napari_lymphoma.models.model import Model
+from napari_lymphoma.slides.grid import Grid, covered, plan_grid
+from napari_lymphoma.slides.slide import Slide
+from napari_lymphoma.slides.source import Box
+from napari_lymphoma.slides.tissue import Tissue, check_brightfield
+
+CPU_BLOCK, GPU_BLOCK = 4, 12
+UPDATE_SECONDS = 0.4
+Focus = Callable[[], Box | None]
+
+
+def _blocks(grid: Grid, positions: np.ndarray, side: int, focus: Focus) -> Iterator[np.ndarray]:
+    """Rows of each square block, row by row; but those in focus first, whenever it moves."""
+    side *= grid.span
+    numbers = positions[:, 0] // side * grid.columns + positions[:, 1] // side
+    order = np.argsort(numbers, kind="stable")
+    starts = np.r_[0, np.flatnonzero(np.diff(numbers[order])) + 1, len(order)]
+    x, y = grid.boxes(positions[order[starts[:-1]]] // side * side)[:, :2].T
+    width, height = side * grid.step[0], side * grid.step[1]
+    waiting, view = np.ones(len(x), bool), None
+    queue = list(range(len(x)))[::-1]
+    while queue:
+        if (now := focus()) and now != view:
+            view = now
+            seen = (
+                (x < now.x + now.width)
+                & (x + width > now.x)
+                & (y < now.y + now.height)
+                & (y + height > now.y)
+            )
+            queue = np.r_[np.flatnonzero(waiting & seen), np.flatnonzero(waiting & ~seen)][::-1].tolist()
+        block = queue.pop()
+        waiting[block] = False
+        yield order[starts[block] : starts[block + 1]]
+
+
+def analyse(
+    slide: Slide,
+    model: Model,
+    *,
+    region: shapely.Geometry | None = None,
+    tissue: Tissue | None = None,
+    device: str = "auto",
+    progress: Progress = silent,
+    focus: Focus = lambda: None,
+    on_update: Callable[[TileMap], None] | None = None,
+) -> TileMap:
+    """Classify every tile of tissue, or those that `region` (level-0 pixels) reaches into.
+
+    `focus` is asked what the user is looking at, and `on_update` is given the result so far.
+    """
+    device = choose_device(device)
+    if slide.description.problem:  # Said before its size or scale, which mending would not help.
+        check_brightfield(slide)
+    grid, scale = plan_grid(slide, model.recipe.tiling)
+    check_brightfield(slide, progress)
+    tissue = tissue or find_foreground(slide, grid, progress)
+    positions = tile_positions(grid, tissue)
+    if region is not None:
+        positions = positions[covered(grid.boxes(positions), region) > 0]
+    if not len(positions):
+        what = "white cell" if model.recipe.tiling.cells else "tissue"
+        raise LymphomaError(f"No {what} was found in {'that part of ' * (region is not None)}{slide.name}.")
+
+    boxes, total = grid.boxes(positions), len(positions)
+    usual = usual_density(slide.overview(), tissue)
+    about = Provenance(
+        slide=slide.name,
+        identity=slide.identity,
+        revision=slide.revision,
+        origin=slide.bounds[:2],
+        grid=grid,
+        scale=scale,
+        card=model.card,
+        calibration=model.head.calibration,
+        voters=tuple(spec.name for spec in model.recipe.classifiers),
+        complete=False,
+    )
+    store = model.extractor.cache(slide.revision, grid.tile_width, grid.tile_height)
+
+    def work(rows: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+        measures, vectors = model.extractor.features(lambda: slide, store, boxes[rows], device, total)
+        judged = model.head.judge(vectors)
+        return rows, (
+            judged.probabilities.astype(np.float32),
+            judged.calls.astype(np.int16),
+            judged.votes.astype(np.float16),
+            judged.embedding,
+            model.quality.faults(measures, usual),
+            np.zeros(len(rows), bool),
+        )
+
+    columns: list[np.ndarray] = []
+    done, count, due = np.zeros(total, bool), 0, 0.0
+    # A camera field is one block at the usual size, which would leave all cores but one idle.
+    side = min(CPU_BLOCK, max(1, math.isqrt(total // (2 * core_count())))) if device == "cpu" else GPU_BLOCK
+    blocks = _blocks(grid, positions, side, focus)
+    with store, closing(map_ahead(work, blocks)) as results:
+        for rows, parts in results:
+            columns = columns or [np.empty((total, *part.shape[1:]), part.dtype) for part in parts]
+            for column, part in zip(columns, parts, strict=True):
+                column[rows] = part
+            done[rows], count = True, count + len(rows)
+            if on_update and time.monotonic() >= due:
+                on_update(TileMap(about, positions[done], *(column[done] for column in columns)))
+                due = time.monotonic() + UPDATE_SECONDS
+            progress(Step("Analysing", count, total))
+    cache.prune()
+    return TileMap(about.model_copy(update={"complete": region is None}), positions, *columns)

@@ -1,0 +1,96 @@
+"""The command line's arguments."""
+
+import argparse
+import logging
+import math
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from napari_lymphoma.base.errors import LymphomaError, describe
+
+DATA_HELP = "a manifest.csv (file,label,case), its folder, or a folder of class folders"
+
+
+def _pixel_size(text: str) -> float:
+    value = float(text.replace(",", "."))
+    if not (math.isfinite(value) and value > 0):
+        raise argparse.ArgumentTypeError("must be a positive number of µm/px")
+    return value
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "napari-lymphoma", description="Lymphoma subtype maps. For research use."
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=purpose)
+
+    demo = command("demo", "the whole workflow on the sample; with no display, writes the results")
+    demo.add_argument("--out", type=Path, default=Path("lymphoma-demo"), metavar="DIR")
+
+    view = command("view", "napari with the docks open")
+    view.add_argument("files", nargs="*", type=Path, metavar="FILE")
+
+    predict = command("predict", "analyse slides into a folder each")
+    predict.add_argument(
+        "inputs", nargs="+", type=Path, metavar="INPUT", help="a slide, a folder, or a .txt list"
+    )
+    predict.add_argument("--out", type=Path, required=True, metavar="DIR")
+    predict.add_argument("--model", default="default", metavar="M", help="a model file, or default")
+    predict.add_argument("--mpp", type=_pixel_size, metavar="F", help="µm/px, in place of what the files say")
+    predict.add_argument("--gradcam", action="store_true", help="also write gradcam.ome.tif")
+    predict.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+
+    train = command("train", "train a model")
+    train.add_argument("data", type=Path, metavar="DATA", help=DATA_HELP)
+    train.add_argument("--out", type=Path, required=True, metavar="FILE")
+    start = train.add_mutually_exclusive_group()
+    start.add_argument("--recipe", default="default", metavar="R", help="a name, or a TOML or YAML file")
+    start.add_argument(
+        "--from", dest="parent", metavar="M", help="keep this model's encoder and training features"
+    )
+    train.add_argument("--forget", action="store_true", help="with --from: leave its training features out")
+
+    evaluate = command("evaluate", "cross-validate a recipe, or test a model")
+    evaluate.add_argument("data", type=Path, metavar="DATA", help=DATA_HELP)
+    evaluate.add_argument("--out", type=Path, required=True, metavar="DIR")
+    subject = evaluate.add_mutually_exclusive_group(required=True)
+    subject.add_argument("--recipe", metavar="R")
+    subject.add_argument("--model", metavar="M")
+    evaluate.add_argument("--split", choices=["case", "image", "tile"], default="case", help="for --recipe")
+
+    for learning in (train, evaluate):
+        learning.add_argument(
+            "--label-column", default="label", metavar="NAME", help="the manifest's class column"
+        )
+    for running in (predict, train, evaluate):
+        running.add_argument("--device", default="auto", metavar="D", help="auto, cpu, cuda, cuda:N or mps")
+
+    command("recipes", "list the built-in recipes")
+    info = command("info", "describe a slide or a model; with no file, the installation")
+    info.add_argument("file", nargs="?", metavar="FILE")
+    fetch = command("fetch", "show a foundation model's licence, and download it")
+    fetch.add_argument("name", metavar="NAME")
+    fetch.add_argument("--folder", type=Path, metavar="DIR", help="use a copy that you already have")
+    cache = command("cache", "show the feature cache")
+    cache.add_argument("--clear", action="store_true")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(_parser().parse_args(arguments))
+    # tifffile logs its own account of a damaged file, which would bury ours.
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+    from napari_lymphoma.cli import commands
+
+    try:
+        return int(getattr(commands, options.pop("command"))(**options) or 0)
+    except (LymphomaError, OSError) as error:
+        print(describe(error), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Stopped. Run the same command again to go on.", file=sys.stderr)
+        return 130

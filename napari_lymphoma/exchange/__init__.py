@@ -1,0 +1,1 @@
+"""Annotations and data sets in; tables, GeoJSON, maps and reports out."""

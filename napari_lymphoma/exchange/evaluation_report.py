@@ -1,0 +1,136 @@
+"""report.html and metrics.json."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from napari_lymphoma.analysis import embedding
+from napari_lymphoma.analysis.overlay import PALETTE, class_colours
+from napari_lymphoma.base.files import write_text
+from napari_lymphoma.base.progress import Progress, Step, silent
+from napari_lymphoma.exchange.figure import data_uri
+from napari_lymphoma.exchange.pages import write_page
+from napari_lymphoma.slides.source import Box
+from napari_lymphoma.training.evaluation import Evaluation
+from napari_lymphoma.training.metrics import ENSEMBLE, Outcome, outcomes, summarise
+from napari_lymphoma.training.tiles import spread_evenly
+
+MISTAKES = 8
+PLOTTED_TILES = 1500
+
+
+def _confusions(models: dict[str, Any], classes: tuple[str, ...]) -> Figure:
+    across = min(len(models), 6 if len(classes) <= 4 else 3)
+    down = -(-len(models) // across)
+    figure = Figure((12, down * min(4, 13 / across)), layout="constrained")
+    for n, (name, figures) in enumerate(models.items()):
+        axes, counts = figure.add_subplot(down, across, n + 1), np.array(figures["confusion"])
+        axes.imshow(counts, cmap="Blues", vmin=0, vmax=2 * counts.max())
+        for (row, column), count in np.ndenumerate(counts):
+            axes.text(column, row, str(count), ha="center", va="center", fontsize=8)
+        axes.set_xticks(range(len(classes)), classes, fontsize=8, rotation=45)
+        axes.set_yticks(range(len(classes)), classes, fontsize=8)
+        axes.set(title=name, xlabel="leading class", ylabel="" if n % across else "true class")
+    return figure
+
+
+def _curves(outcome: Outcome) -> Figure:
+    from sklearn.calibration import calibration_curve
+    from sklearn.metrics import precision_recall_curve, roc_curve
+
+    figure = Figure((12, 3.6), layout="constrained")
+    roc, recall, calibration = figure.subplots(1, 3)
+    for n, (name, probabilities) in enumerate(outcome.probabilities.items()):
+        truth = (outcome.labels[:, None] == np.arange(probabilities.shape[1])).ravel()
+        scores = probabilities.ravel().clip(0, 1)
+        style = (
+            {"color": "black", "lw": 2} if name == ENSEMBLE else {"color": PALETTE[n % len(PALETTE)], "lw": 1}
+        )
+        roc.plot(*roc_curve(truth, scores)[:2], label=name, **style)
+        recall.plot(*precision_recall_curve(truth, scores)[1::-1], **style)
+        calibration.plot(*calibration_curve(truth, scores, n_bins=8)[::-1], marker=".", **style)
+    for axes in (roc, calibration):
+        axes.plot([0, 1], [0, 1], ":", color="grey")
+    roc.set(title="ROC, all classes pooled", xlabel="1 - specificity", ylabel="sensitivity")
+    recall.set(title="Precision and recall", xlabel="recall", ylabel="precision", ylim=(0, 1.02))
+    calibration.set(title="Calibration", xlabel="probability shown", ylabel="share that was right")
+    roc.legend(fontsize=8)
+    return figure
+
+
+def plot_losses(axes: Axes, runs: list[tuple[tuple[float, float], ...]]) -> None:
+    for run in runs:
+        epochs, (training, validation) = np.arange(1, len(run) + 1), np.transpose(run)
+        lines = axes.plot(epochs, training, ".-", epochs, validation, ".-")
+        for line, colour in zip(lines, PALETTE, strict=False):
+            line.set_color(colour)
+        axes.legend(lines, ["training", "validation"], fontsize=8)
+    axes.set(xlabel="epoch", ylabel="encoder loss")
+
+
+def _features(evaluation: Evaluation, tested: np.ndarray, progress: Progress) -> Figure:
+    assert evaluation.embedding is not None
+    labels = evaluation.tiles.rows.label
+    rows = tested[spread_evenly(labels[tested], PLOTTED_TILES)]
+    vectors, planes = evaluation.embedding[rows], {}
+    if len(rows) >= 3:
+        planes["PCA"] = embedding.pca(vectors)
+    if len(rows) >= embedding.FEWEST_FOR_TSNE:
+        planes["t-SNE"] = embedding.tsne(vectors, progress=progress)
+    figure = Figure((12, 4), layout="constrained")
+    panels = figure.subplots(1, max(1, len(planes) + bool(evaluation.losses)), squeeze=False)[0]
+    colours = class_colours(evaluation.tiles.classes)
+    for axes, (title, points) in zip(panels, planes.items(), strict=False):
+        dots = [
+            axes.plot(*points[labels[rows] == n].T, ".", ms=3, color=c)[0]
+            for n, c in enumerate(colours.values())
+        ]
+        axes.set(title=title, xticks=[], yticks=[])
+        axes.legend(dots, list(colours), fontsize=8, markerscale=3)
+    if evaluation.losses:
+        plot_losses(panels[-1], evaluation.losses)
+    return figure
+
+
+def _mistakes(evaluation: Evaluation, tested: np.ndarray) -> list[tuple[str, str]]:
+    """The surest wrong tiles, one an image."""
+    tiles, probabilities = evaluation.tiles, evaluation.probabilities
+    wrong = tested[probabilities[tested].argmax(1) != tiles.rows.label[tested]]
+    wrong = wrong[np.argsort(-probabilities[wrong].max(1))]
+    found = []
+    for row in wrong[np.sort(np.unique(tiles.sample[wrong], return_index=True)[1])][:MISTAKES]:
+        sample = tiles.samples[tiles.sample[row]]
+        with sample.opened() as slide:
+            picture = slide.read(Box(*tiles.boxes[row].tolist()), (224, 224)).pixels
+        truth, said = tiles.classes[tiles.rows.label[row]], tiles.classes[probabilities[row].argmax()]
+        found.append(
+            (data_uri(picture), f"{sample.name}: {truth}, taken for {said} ({probabilities[row].max():.0%})")
+        )
+    return found
+
+
+def write_evaluation(
+    evaluation: Evaluation, folder: str | Path, progress: Progress = silent
+) -> dict[str, Any]:
+    """Write the report, and return the metrics."""
+    progress(Step("Writing the report"))
+    metrics, levels, classes = summarise(evaluation), outcomes(evaluation), evaluation.tiles.classes
+    pictures = {
+        level: [data_uri(_confusions(metrics["levels"][level], classes)), data_uri(_curves(outcome))]
+        for level, outcome in levels.items()
+    }
+    write_page(
+        Path(folder, "report.html"),
+        "evaluation.html",
+        title=f"Evaluation of {evaluation.subject}",
+        m=metrics,
+        pictures=pictures,
+        features=data_uri(_features(evaluation, levels["tile"].rows, progress)),
+        mistakes=_mistakes(evaluation, levels["tile"].rows),
+    )
+    write_text(Path(folder, "metrics.json"), json.dumps(metrics, indent=1, allow_nan=False))
+    return metrics

@@ -1,0 +1,73 @@
+"""The overview figure. Figures are made without pyplot, so any thread may draw one."""
+
+import base64
+import io
+import textwrap
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.text import Text
+from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
+from PIL import Image
+
+from napari_lymphoma.analysis.overlay import Colours, legend, tile_colours
+from napari_lymphoma.analysis.tilemap import TileMap
+from napari_lymphoma.base.files import replacing
+from napari_lymphoma.slides.slide import Slide
+
+
+def literal(figure: Figure) -> Figure:
+    """Users' names stay text: `$` would start a formula."""
+    for text in figure.findobj(Text):
+        text.set_parse_math(False)
+    return figure
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    with replacing(path) as scratch:
+        literal(figure).savefig(scratch, format=path.suffix[1:].lower(), dpi=150)
+
+
+def data_uri(picture: Figure | np.ndarray) -> str:
+    buffer = io.BytesIO()
+    if isinstance(picture, Figure):
+        literal(picture).savefig(buffer, format="png", dpi=100)
+    else:
+        Image.fromarray(picture).save(buffer, "PNG")
+    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def overview_figure(
+    slide: Slide, result: TileMap, colours: Colours | None = None, titled: bool = True
+) -> Figure:
+    scale, pixels, step = result.about.scale, slide.overview(), slide.overview_step
+    figure = Figure((9, 6), layout="constrained")
+    axes = figure.subplots()
+    axes.imshow(pixels, extent=(0, pixels.shape[1] * step, pixels.shape[0] * step, 0))
+    x, y, width, height = result.grid.extent
+    overlay = result.rasterised(tile_colours(result, colours), 0)
+    axes.imshow(overlay, extent=(x, x + width, y + height, y), interpolation="nearest")
+    x, y, width, height = slide.bounds
+    axes.set(xlim=(x, x + width), ylim=(y + height, y), aspect=scale.y / scale.x, xticks=[], yticks=[])
+
+    quarter = width * scale.x / 4
+    decade = 10 ** np.floor(np.log10(quarter))
+    microns = max(n * decade for n in (1, 2, 5) if n * decade <= quarter)
+    length = f"{microns / 1000:g} mm" if microns >= 1000 else f"{microns:g} µm"
+    length += " (scale assumed)" * (scale.source == "assumed")
+    bar = AnchoredSizeBar(
+        axes.transData, microns / scale.x, length, "lower right", 0.4, 0.4, 3, size_vertical=height / 150
+    )
+    axes.add_artist(bar)
+
+    entries = legend(result, colours)
+    handles = [Patch(facecolor=entry.colour, alpha=entry.alpha, edgecolor="grey") for entry in entries]
+    figure.legend(
+        handles, [f"{e.text}: {e.mm2:.3g} mm²" for e in entries], loc="outside right center", frameon=False
+    )
+    if titled:
+        lines = slide.name, result.headline, f"{result.about.card.name}: {result.about.card.headline}"
+        figure.suptitle("\n".join(textwrap.fill(line, 115) for line in lines), fontsize=9)
+    return figure

@@ -1,0 +1,66 @@
+"""GeoJSON as QuPath 0.5 to 0.7 imports it."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import shapely
+
+from napari_lymphoma.analysis.overlay import Colours, class_colours, legend, rgb
+from napari_lymphoma.analysis.tilemap import UNREADABLE, TileMap
+from napari_lymphoma.base.files import replacing
+from napari_lymphoma.exchange.annotation_files import PREDICTED_BY, qupath_name
+from napari_lymphoma.slides.annotations import Annotation, valid_area
+from napari_lymphoma.slides.grid import merged, polygons
+
+Feature = dict[str, Any]
+
+
+def _feature(
+    area: shapely.Geometry, origin: tuple[int, ...], label: str | None, colour: str, **properties: Any
+) -> Feature:
+    if label:
+        properties["classification"] = {"name": qupath_name(label), "color": rgb(colour)}
+        properties["metadata"] = properties.get("metadata", {}) | {"class": label}
+    geometry = shapely.transform(area, lambda points: points - origin).__geo_interface__
+    return {"type": "Feature", "geometry": geometry, "properties": {"objectType": "annotation", **properties}}
+
+
+def result_features(
+    result: TileMap, colours: Colours | None = None, tiles: bool = False
+) -> Iterator[Feature]:
+    """Merged regions; or with `tiles`, every tile with its probabilities."""
+    about = result.about
+    metadata = {PREDICTED_BY: about.card.name, "model_identity": about.card.identity}
+    for entry in legend(result, colours):
+        style = about.origin, entry.text, entry.colour
+        boxes = result.boxes[entry.tiles]
+        for region in shapely.get_parts(merged(boxes)) if len(boxes) and not tiles else ():
+            area = {"Area mm^2": region.area * about.scale.x * about.scale.y / 1e6}
+            yield _feature(region, *style, measurements=area, metadata=metadata)
+        for row, tile in zip(entry.tiles.nonzero()[0], polygons(boxes), strict=True) if tiles else ():
+            named = zip(result.classes, result.probabilities[row].tolist(), strict=True)
+            values = {f"prob_{name}": round(p, 6) for name, p in named if result.faults[row] != UNREADABLE}
+            yield _feature(tile, *style, objectType="tile", measurements=values, metadata=metadata)
+
+
+def annotation_features(
+    annotations: Iterable[Annotation], origin: tuple[int, ...], colours: Colours | None = None
+) -> Iterator[Feature]:
+    annotations = list(annotations)
+    palette = class_colours(sorted({a.label for a in annotations if a.label}), colours)
+    for annotation in annotations:
+        # QuPath rounds to hundredths, which can make a valid outline cross itself.
+        area = valid_area(shapely.set_precision(valid_area(annotation.geometry), 0.01))
+        named = {"name": annotation.name} if annotation.name else {}
+        if not area.is_empty:
+            yield _feature(area, origin, annotation.label, palette.get(annotation.label or "", ""), **named)
+
+
+def write_geojson(path: Path, features: Iterable[Feature]) -> None:
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
+        file.write('{"type": "FeatureCollection", "features": [')
+        for n, feature in enumerate(features):
+            file.write(("," if n else "") + "\n" + json.dumps(feature, allow_nan=False))
+        file.write("\n]}\n")
