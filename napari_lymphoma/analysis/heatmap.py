@@ -1,5 +1,6 @@
 """Grad-CAM for tiles of a result, placed on the slide."""
 
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from napari_lymphoma.models.gradcam import GradCam
 
 BATCH = 8
+_LOADING = threading.Lock()
 
 
 @lru_cache(2)
@@ -34,7 +36,9 @@ def _gradcam(model: Model, device: str) -> "GradCam":
 def tile_heatmaps(slide: Slide, model: Model, boxes: np.ndarray, device: str = "auto") -> np.ndarray:
     """Tile x class x Y x X, from 0 up. 1 is strong evidence, on any tile of any slide."""
     tiles = model.extractor.preparation.read(slide, boxes)[1]
-    return np.asarray(np.maximum(_gradcam(model, choose_device(device))(tiles), 0), np.float32)
+    with _LOADING:
+        gradcam = _gradcam(model, choose_device(device))
+    return np.asarray(np.maximum(gradcam(tiles), 0), np.float32)
 
 
 def stream_heatmaps(

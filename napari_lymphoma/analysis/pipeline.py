@@ -19,7 +19,8 @@ from napari_lymphoma.base.threads import core_count, map_ahead
 from napari_lymphoma.features import cache
 from napari_lymphoma.features.devices import choose_device
 from napari_lymphoma.features.extractor import find_foreground, tile_positions
-from napari_lymphoma.features.quality import usual_density
+from napari_lymphoma.features.quality import EDGE, on_edge, usual_density
+from napari_lymphoma.models.calibration import UNFAMILIAR
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.slides.grid import Grid, covered, plan_grid
 from napari_lymphoma.slides.slide import Slide
@@ -78,8 +79,10 @@ def analyse(
     check_brightfield(slide, progress)
     tissue = tissue or find_foreground(slide, grid, progress)
     positions = tile_positions(grid, tissue)
+    edge = on_edge(grid, positions, tissue)
     if region is not None:
-        positions = positions[covered(grid.boxes(positions), region) > 0]
+        reached = covered(grid.boxes(positions), region) > 0
+        positions, edge = positions[reached], edge[reached]
     if not len(positions):
         what = "white cell" if model.recipe.tiling.cells else "tissue"
         raise LymphomaError(f"No {what} was found in {'that part of ' * (region is not None)}{slide.name}.")
@@ -102,13 +105,15 @@ def analyse(
 
     def work(rows: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
         measures, vectors = model.extractor.features(lambda: slide, store, boxes[rows], device, total)
-        judged = model.head.judge(vectors)
+        judged, faults = model.head.judge(vectors), model.quality.faults(measures, usual)
+        # Glass makes a tile unfamiliar, which says nothing about the tissue of a thin biopsy.
+        faults[(faults == 0) & edge[rows] & (judged.calls == UNFAMILIAR)] = EDGE
         return rows, (
             judged.probabilities.astype(np.float32),
             judged.calls.astype(np.int16),
             judged.votes.astype(np.float16),
             judged.embedding,
-            model.quality.faults(measures, usual),
+            faults,
             np.zeros(len(rows), bool),
         )
 

@@ -41,7 +41,7 @@ def dissenting(result: TileMap, count: int) -> np.ndarray:
     around = np.stack(sums, axis=-1)[tuple(result.positions.T)]
     neighbours = around.sum(1)
     gap = abs(result.probabilities - around / np.maximum(neighbours, 1)[:, None]).sum(1)
-    return _highest(gap, usable & (neighbours > 1.5) & (around.argmax(1) != result.leading), count)
+    return _highest(gap, usable & (neighbours > 2.5) & (around.argmax(1) != result.leading), count)
 
 
 def to_label_next(result: TileMap, labelled: np.ndarray, count: int) -> np.ndarray:

@@ -6,9 +6,11 @@ import cv2
 import numpy as np
 
 from napari_lymphoma.base.schema import Record
+from napari_lymphoma.slides.grid import Grid
 from napari_lymphoma.slides.tissue import Tissue, channel_range, is_bright_glass
 
-FAULTS = ("", "unreadable", "nearly empty", "pen mark", "blurred", "fold")
+FAULTS = ("", "unreadable", "nearly empty", "pen mark", "blurred", "fold", "tissue edge")
+EDGE = FAULTS.index("tissue edge")
 MEASURES = ("damaged", "empty", "ink", "sharpness", "density")
 
 
@@ -41,6 +43,14 @@ def usual_density(overview: np.ndarray, tissue: Tissue) -> float:
     return float(np.quantile(_density(inside), 0.75)) if len(inside) else 1.0
 
 
+def on_edge(grid: Grid, positions: np.ndarray, tissue: Tissue) -> np.ndarray:
+    """Tiles that are partly glass and have glass beside them."""
+    occupied = np.zeros(grid.shape, np.uint8)
+    occupied[tuple(positions.T)] = 1
+    inland = cv2.erode(occupied, np.ones((3, 3), np.uint8))[tuple(positions.T)]
+    return np.asarray((inland == 0) & (tissue.coverage(grid.boxes(positions)) < 0.99) & (grid.span == 1))
+
+
 class QualityLimits(Record):
     empty: float = 0.7
     ink: float = 0.15
@@ -68,4 +78,4 @@ class QualityLimits(Record):
             sharpness < self.sharpness,
             density > max(self.fold * usual, 1.0),
         ]
-        return np.select(found, list(range(1, len(FAULTS))), 0).astype(np.uint8)
+        return np.select(found, list(range(1, EDGE)), 0).astype(np.uint8)

@@ -52,14 +52,14 @@ def _fit_power(probabilities: np.ndarray, labels: np.ndarray, groups: np.ndarray
 
 
 def _naming_threshold(confidence: np.ndarray, right: np.ndarray, groups: np.ndarray) -> float | None:
-    """The lowest confidence above which nine in ten resamples of the cases reach the precision."""
+    """The lowest confidence above which 95% of resamples of the cases reach the precision."""
     if not len(confidence):
         return None
     for threshold in np.maximum(np.quantile(confidence, np.linspace(0, 0.8, 17)), 0.5):
         above = confidence >= threshold
         if len(np.unique(groups[above])) < FEWEST_CASES:
             return None
-        if np.quantile(resampled_share(right[above], groups[above]), 0.1) >= REQUIRED_PRECISION:
+        if np.quantile(resampled_share(right[above], groups[above]), 0.05) >= REQUIRED_PRECISION:
             return float(threshold)
     return None
 

@@ -16,6 +16,7 @@ from napari_lymphoma.models.mlp import Mlp
 from napari_lymphoma.models.projection import Projection
 
 BATCH = 8
+PATH_STEPS = 16
 SMOOTHED_ABOVE = 20
 
 
@@ -25,7 +26,7 @@ def _start_graph_here(module: nn.Module, inputs: object, output: Tensor) -> Tens
 
 
 class _Explained(nn.Module):
-    """Tiles -> the twin's log-odds of each class."""
+    """Tiles -> a score for each class, whose gradient is that of the twin's log-odds."""
 
     def __init__(self, encoders: tuple[Encoder, ...], projection: Projection, twin: Mlp) -> None:
         super().__init__()
@@ -46,12 +47,27 @@ class _Explained(nn.Module):
             for encoder in self._encoders
         ]
         mean, matrix, *hidden, last = self._constants
-        values = (torch.cat(parts, dim=1) - mean) @ matrix
+        offsets = torch.cat(parts, dim=1) - mean
+        offsets.retain_grad()
+        self.offsets, self.widths = offsets, [part.shape[1] for part in parts]
+        # Where the twin is sure its gradient says little, so it is averaged over the way there
+        # from the mean training tile (integrated gradients). Dividing by the step undoes the chain rule.
+        steps = (torch.arange(PATH_STEPS, device=tiles.device).view(-1, 1, 1) + 0.5) / PATH_STEPS
+        values = steps * (offsets @ matrix)
         for layer in hidden:
             values = (values @ layer[:-1] + layer[-1]).relu()
         logits = values @ last[:-1] + last[-1]
-        itself = torch.eye(logits.shape[1], dtype=torch.bool, device=logits.device)
-        return logits - logits[:, None].masked_fill(itself, -torch.inf).logsumexp(2)
+        itself = torch.eye(logits.shape[-1], dtype=torch.bool, device=logits.device)
+        odds = logits - logits[..., None, :].masked_fill(itself, -torch.inf).logsumexp(-1)
+        return (odds / steps).mean(0)
+
+    def take_evidence(self) -> list[np.ndarray]:
+        """After a backward pass: the log-odds that each network adds to those of the mean training tile."""
+        assert self.offsets.grad is not None
+        shares = (self.offsets.grad * self.offsets).detach().split(self.widths, dim=1)
+        self.offsets.grad = None
+        pairs = zip(self._encoders, shares, strict=True)
+        return [share.sum(1).cpu().numpy() for encoder, share in pairs if encoder.spec.kind != "handcrafted"]
 
 
 def _usual(activations: np.ndarray) -> np.ndarray:
@@ -59,6 +75,13 @@ def _usual(activations: np.ndarray) -> np.ndarray:
     mean = activations.mean(0)
     by_row, by_column = mean.mean(2, keepdims=True), mean.mean(1, keepdims=True)
     return np.asarray(by_row + by_column - mean.mean((1, 2), keepdims=True))
+
+
+def _smoothed(cam: np.ndarray) -> np.ndarray:
+    """Fine maps are noisy. Padding with zero keeps their noisier edges from showing as a grid."""
+    if len(cam) <= SMOOTHED_ABOVE:
+        return cam
+    return cv2.GaussianBlur(cam, (0, 0), 1, borderType=cv2.BORDER_CONSTANT)
 
 
 class GradCam:
@@ -87,12 +110,13 @@ class GradCam:
         for label in range(odds.shape[1]):
             recorder.gradients = []
             odds[:, label].sum().backward(retain_graph=True)
-            for found, gradients in zip(centred, recorder.gradients, strict=True):
+            networks = zip(centred, recorder.gradients, self._cam.model.take_evidence(), strict=True)
+            for found, gradients, evidence in networks:
                 # The library's own entry point rescales each tile to 0-1; this one does not.
                 cams = self._cam.get_cam_image(None, None, None, found, gradients.numpy(), False)
                 for n, cam in enumerate(cams * cams[0].size):
-                    cam = cv2.GaussianBlur(cam, (0, 0), 1) if len(cam) > SMOOTHED_ABOVE else cam
-                    maps[n, label] += cv2.resize(cam, (side, side))
+                    # A map's mean is its tile's evidence, which is what puts all tiles on one scale.
+                    maps[n, label] += cv2.resize(_smoothed(cam - cam.mean()), (side, side)) + evidence[n]
         return maps
 
     def __call__(self, tiles: np.ndarray) -> np.ndarray:
@@ -107,14 +131,11 @@ def fit_explainer(
     projection: Projection,
     twin: Mlp,
     tiles: np.ndarray,
-    inherited: Explainer | None,
     device: str,
 ) -> Explainer:
     """Set the baselines and the scale from a sample of training tiles."""
     cam = GradCam(encoders, projection, Explainer(twin, ()), device)
     batches = [cam._forward(tiles[n : n + BATCH])[1] for n in range(0, len(tiles), BATCH)]
     baselines = [_usual(np.concatenate(layer)) for layer in zip(*batches, strict=True)]
-    if inherited:
-        baselines = [(new + old) / 2 for new, old in zip(baselines, inherited.baselines, strict=True)]
     cam.explainer = Explainer(twin, tuple(baselines))
     return replace(cam.explainer, scale=max(float(np.quantile(cam(tiles), 0.99)), 1e-6))

@@ -23,5 +23,5 @@ class Annotation:
 def valid_area(geometry: shapely.Geometry) -> shapely.Geometry:
     """A valid Polygon or MultiPolygon, perhaps empty. Freehand outlines often cross themselves."""
     mended = shapely.make_valid(geometry, method="structure", keep_collapsed=False)
-    parts = [p for p in shapely.get_parts(shapely.get_parts(mended)) if p.geom_type == "Polygon"]
+    parts = [p for p in shapely.get_parts(shapely.get_parts(mended)) if p.area > 0]
     return shapely.union_all(parts) if parts else shapely.Polygon()

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import openslide
 
-from napari_lymphoma.slides.source import Box, Description, Patch, glass
+from napari_lymphoma.slides.source import Box, Description, Patch, undecodable
 from napari_lymphoma.slides.srgb import ToSrgb, icc_transform
 
 MANY_FILES = {"mirax", "dicom", "hamamatsu", "trestle"}
@@ -54,7 +54,7 @@ class OpenSlideSource:
     def _salvage(self, level: int, box: Box) -> np.ndarray:
         x, y, width, height = box
         if max(width, height) <= SMALLEST_RETRY:
-            return glass(width, height)
+            return undecodable(width, height)
         if width > height:
             half = width // 2
             parts = Box(x, y, half, height), Box(x + half, y, width - half, height)

@@ -29,7 +29,7 @@ class Box(NamedTuple):
 class Patch(NamedTuple):
     pixels: np.ndarray
     damaged: bool = False
-    """Part of it could not be decoded, and is shown as glass."""
+    """Part of it could not be decoded, and is grey."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,11 @@ class Source(Protocol):
 
 def glass(width: int, height: int) -> np.ndarray:
     return np.full((height, width, 3), GLASS, np.uint8)
+
+
+def undecodable(width: int, height: int) -> np.ndarray:
+    """Grey, so that it is seen and counted. Glass would be passed over in silence."""
+    return np.full((height, width, 3), 128, np.uint8)
 
 
 class ArraySource:

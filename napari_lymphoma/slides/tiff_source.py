@@ -2,6 +2,7 @@
 
 import math
 import threading
+import weakref
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import tifffile
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.slides import tiff_metadata
 from napari_lymphoma.slides.picture_source import check_fits_in_memory, upright
-from napari_lymphoma.slides.source import MAX_SIDE, Box, Description, Patch, Source, glass
+from napari_lymphoma.slides.source import MAX_SIDE, Box, Description, Patch, Source, glass, undecodable
 from napari_lymphoma.slides.srgb import ToSrgb, full_scale, icc_transform
 
 PHOTOMETRIC = tifffile.PHOTOMETRIC
@@ -112,7 +113,7 @@ def _conversion(level: _Level, channels: int) -> ToSrgb:
 
 class TiffSource:
     def __init__(self, tiff: tifffile.TiffFile) -> None:
-        self._tiff = tiff
+        self._close_file = weakref.finalize(self, tiff.close)
         series = tiff_metadata.pyramid(tiff)
         planes, problem = tiff_metadata.planes(tiff, series[0])
         lock = threading.Lock()
@@ -137,7 +138,7 @@ class TiffSource:
         try:
             samples = stored.samples(index)
         except DECODE_ERRORS:
-            return Patch(glass(stored.step_x, stored.step_y), damaged=True)
+            return Patch(undecodable(stored.step_x, stored.step_y), damaged=True)
         if samples is None:
             return Patch(glass(stored.step_x, stored.step_y))
         return Patch(self._to_srgb(samples))
@@ -158,7 +159,7 @@ class TiffSource:
 
     def close(self) -> None:
         self._segment.cache_clear()
-        self._tiff.close()
+        self._close_file()
 
 
 def open_tiff(path: Path) -> Source:

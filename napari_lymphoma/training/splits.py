@@ -93,7 +93,14 @@ def make_folds(rows: Rows, boxes: np.ndarray, count: int) -> Folds:
     `boxes` describes the new rows, which come first; any after them are a parent model's.
     """
     new = np.arange(len(boxes))
-    fold = deal_groups(rows.label + (rows.label.max() + 1) * rows.cohort, rows.group, count)
+    fold = np.full(len(rows), -1)
+    # Oldest data first and on its own, so that it keeps its folds and its scores stay comparable.
+    for cohort in np.unique(rows.cohort):
+        own = (rows.cohort == cohort) & (fold < 0)
+        if own.any():
+            dealt = np.full(rows.group.max() + 1, -1)
+            dealt[rows.group[own]] = deal_groups(rows.label[own], rows.group[own], count)
+            fold = np.maximum(fold, dealt[rows.group])
     if has_enough_cases(rows.take(new)):
         return Folds.of(fold, by_case=True)
     source = rows.source[new]

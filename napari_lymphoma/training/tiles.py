@@ -47,7 +47,25 @@ class TileSet:
 
 
 @lru_cache(4096)
-def _find(sample: Sample, tiling: Tiling, modified: int) -> _Found:
+def _memo(*key: object) -> list[_Found]:
+    """A slot for each key. Caching `_find` itself would keep closed slides in memory."""
+    return []
+
+
+def _find_once(sample: Sample, tiling: Tiling) -> _Found:
+    """The dock counts tiles after every label, and must not reopen every slide to do it."""
+    source = sample.source
+    if isinstance(source, Path):
+        version: object = source, source.exists() and source.stat().st_mtime_ns
+    else:
+        version = source.revision, source.scale
+    slot = _memo(version, sample.label, sample.mpp, hash(sample.annotations), tiling)
+    if not slot:
+        slot.append(_find(sample, tiling))
+    return slot[0]
+
+
+def _find(sample: Sample, tiling: Tiling) -> _Found:
     with sample.opened() as slide:
         grid, _ = plan_grid(slide, tiling)
         check_brightfield(slide)
@@ -122,12 +140,8 @@ def find_tiles(
 ) -> TileSet:
     """`known_classes` keep their places and their spelling; new classes follow in order."""
 
-    def work(sample: Sample) -> _Found:
-        on_disk = isinstance(sample.source, Path) and sample.source.exists()
-        return _find(sample, recipe.tiling, Path(str(sample.source)).stat().st_mtime_ns if on_disk else 0)
-
     found = []
-    for each in map_ahead(work, samples):
+    for each in map_ahead(lambda sample: _find_once(sample, recipe.tiling), samples):
         found.append(each)
         progress(Step("Finding labelled tiles", len(found), len(samples)))
     names = [name for each in found for name in each.labels]

@@ -155,8 +155,8 @@ def _explained(model: Model, fitted: Fitted, job: _Job, device: str, progress: P
     ensemble = model.head.ensemble
     sample = spread_evenly(job.tiles.rows.group, GRADCAM_SAMPLE)
     tiles = read_tiles(job.tiles, sample, model.recipe.preparation, report)[1]
-    twin, inherited = fit_twin(ensemble, model.memory.vectors, report), job.parent and job.parent.explainer
-    explainer = fit_explainer(model.extractor.encoders, ensemble.projection, twin, tiles, inherited, device)
+    twin = fit_twin(ensemble, model.memory.vectors, report)
+    explainer = fit_explainer(model.extractor.encoders, ensemble.projection, twin, tiles, device)
     return replace(
         model, explainer=explainer, card=model.card.model_copy(update={"gradcam_agreement": agreement})
     )

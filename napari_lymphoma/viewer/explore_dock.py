@@ -1,0 +1,24 @@
+"""The Explore dock."""
+
+from typing import Any
+
+from qtpy.QtWidgets import QTabWidget
+
+from napari_lymphoma.viewer.widgets.map_panel import MapPanel
+from napari_lymphoma.viewer.widgets.parts import Dock, scrolling
+from napari_lymphoma.viewer.widgets.review_panel import ReviewPanel
+from napari_lymphoma.viewer.widgets.tile_panel import TilePanel
+
+
+class ExploreDock(Dock):
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        self.map, self.tile, self.review = (
+            MapPanel(self.session),
+            TilePanel(self.session),
+            ReviewPanel(self.session),
+        )
+        self.tabs = QTabWidget()
+        for name, panel in (("Map", self.map), ("Tile and Grad-CAM", self.tile), ("Review", self.review)):
+            self.tabs.addTab(scrolling(panel), name)
+        self.layout().addWidget(self.tabs)

@@ -1,0 +1,143 @@
+"""Slides, results and annotations as napari layer data. World coordinates are µm."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import shapely
+from napari.utils import Colormap, DirectLabelColormap
+from shapely import affinity
+
+from napari_lymphoma.analysis.heatmap import heat_colours
+from napari_lymphoma.analysis.overlay import Colours, class_colours, probability_maps, rgb, tile_colours
+from napari_lymphoma.analysis.tilemap import TileMap
+from napari_lymphoma.slides.annotations import Annotation, valid_area
+from napari_lymphoma.slides.grid import Grid
+from napari_lymphoma.slides.slide import Slide
+from napari_lymphoma.viewer.pyramid import levels
+
+LayerData = tuple[Any, dict[str, Any], str]
+Pair = Sequence[float]
+# Keys of layer.metadata.
+SLIDE, ROLE, RESULT, ANNOTATIONS, SESSION = (
+    f"lymphoma_{k}" for k in ("slide", "role", "result", "annotations", "session")
+)
+UNITS = ("µm", "µm")
+# A slide of unknown scale is laid out at this one, with no scale bar: one layer without units
+# would turn them off for all.
+NOMINAL_MPP = 0.5
+SUBTYPE, TISSUE, GRADCAM, SELECTION = "Subtype", "Tissue", "Grad-CAM", "Selected tiles"
+PAINTED, DRAWN, REGIONS = "Labels (paint)", "Labels (draw)", "Regions"
+UNLABELLED_COLOUR = "#ffffff"
+
+
+def display_mpp(slide: Slide) -> tuple[float, float]:
+    return (slide.scale.x, slide.scale.y) if slide.scale else (NOMINAL_MPP, NOMINAL_MPP)
+
+
+def placed(origin: Pair, step: Pair, mpp: Pair) -> dict[str, Any]:
+    """For a raster whose corner and pixel size are in level-0 pixels, x first.
+
+    napari puts a pixel's centre at its coordinate, so a larger pixel has to move by half the excess.
+    """
+    size, corner, microns = (np.array(pair[::-1], float) for pair in (step, origin, mpp))
+    return {
+        "scale": tuple(size * microns),
+        "translate": tuple((corner + (size - 1) / 2) * microns),
+        "units": UNITS,
+    }
+
+
+def on_grid(grid: Grid, mpp: Pair) -> dict[str, Any]:
+    return placed((grid.x, grid.y), grid.step, mpp)
+
+
+def slide_layer(slide: Slide) -> LayerData:
+    data = levels(slide)
+    options = {"name": slide.name, "rgb": True, "multiscale": len(data) > 1, "metadata": {SLIDE: slide}}
+    options |= {"contrast_limits": (0, 255), "interpolation2d": "linear"}
+    return (
+        data if len(data) > 1 else np.asarray(data[0]),
+        options | placed((0, 0), (1, 1), display_mpp(slide)),
+        "image",
+    )
+
+
+def probability_layer(values: np.ndarray, name: str, colour: str, place: dict[str, Any]) -> LayerData:
+    full = np.divide(rgb(colour), 255)
+    colormap = Colormap([(0.1, 0.1, 0.1, 1), (*full, 1)], name=f"lymphoma {colour}")
+    options = {
+        "name": f"P({name})",
+        "colormap": colormap,
+        "contrast_limits": (0, 1),
+        "opacity": 0.8,
+        "visible": False,
+    }
+    return values, options | place, "image"
+
+
+def result_layers(result: TileMap, colours: Colours | None, mpp: Pair) -> list[LayerData]:
+    place = on_grid(result.grid, mpp)
+    palette = class_colours(result.classes, colours).items()
+    maps = [
+        probability_layer(v, *named, place)
+        for v, named in zip(probability_maps(result), palette, strict=True)
+    ]
+    overlay = result.rasterised(tile_colours(result, colours), 0)
+    return [*maps, (overlay, {"name": SUBTYPE, "rgb": True, "contrast_limits": (0, 255)} | place, "image")]
+
+
+def gradcam_layer(values: np.ndarray, place: dict[str, Any], name: str = GRADCAM) -> LayerData:
+    colormap = Colormap(heat_colours(np.linspace(0, 1, 16)), name="lymphoma heat")
+    options = {"name": name, "colormap": colormap, "contrast_limits": (0, 1), "opacity": 0.85}
+    return values, options | {"interpolation2d": "linear"} | place, "image"
+
+
+def labels_layer(
+    values: np.ndarray, name: str, colours: Sequence[str], place: dict[str, Any], **options: Any
+) -> LayerData:
+    """Value n has `colours[n - 1]`."""
+    colormap = DirectLabelColormap(
+        color_dict={None: "transparent", 0: "transparent"} | dict(enumerate(colours, 1))
+    )
+    return values, {"name": name, "colormap": colormap} | options | place, "labels"
+
+
+def vertices(polygon: shapely.Polygon) -> np.ndarray:
+    """(y, x). napari takes a hole as a reversed ring, reached by an edge that is walked both ways."""
+    polygon = shapely.orient_polygons(polygon)
+    outline = np.array(polygon.exterior.coords)
+    holes = [part for ring in polygon.interiors for part in (np.array(ring.coords), outline[:1])]
+    return np.concatenate([outline, *holes])[:-1, 1::-1]
+
+
+def area_of(points: np.ndarray, kind: str) -> shapely.Geometry:
+    """A napari shape as an area in its layer's coordinates, x first."""
+    points = np.asarray(points, float)[:, :-3:-1]
+    if kind == "ellipse":
+        (a, d), (b, e) = (points[1] - points[0]) / 2, (points[3] - points[0]) / 2
+        return affinity.affine_transform(shapely.Point(0, 0).buffer(1), [a, b, d, e, *points.mean(0)])
+    if kind in ("line", "path") or len(points) < 3:
+        return shapely.Polygon()
+    return valid_area(shapely.Polygon(points))
+
+
+def shapes_layer(
+    annotations: Sequence[Annotation], name: str, colours: Colours | None, mpp: Pair
+) -> LayerData:
+    parts = [(part, a) for a in annotations for part in shapely.get_parts(a.geometry)]
+    own = {a.label: a.colour for a in annotations if a.label and a.colour} | dict(colours or {})
+    palette = class_colours(sorted({a.label for a in annotations if a.label}), own)
+    options = {
+        "name": name,
+        "ndim": 2,
+        "shape_type": "polygon",
+        "face_color": "transparent",
+        "edge_color": [palette.get(a.label or "", UNLABELLED_COLOUR) for _, a in parts] or UNLABELLED_COLOUR,
+        "edge_width": 6 / mpp[0],
+        "opacity": 1.0,
+        "features": {"class": np.array([a.label or "" for _, a in parts], object)},
+    }
+    # Outlines count from a pixel's corner, and napari from its centre.
+    place = placed((-0.5, -0.5), (1, 1), mpp)
+    return [vertices(part) for part, _ in parts], options | place, "shapes"

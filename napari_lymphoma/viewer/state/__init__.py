@@ -1,0 +1,1 @@
+"""What is open and what is running. Needs a Qt event loop, but no window."""

@@ -1,0 +1,69 @@
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from helpers import LINEAR, texture, write_cases
+from hypothesis import settings
+
+import napari_lymphoma as nl
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _session_home(tmp_path_factory):
+    """Fixtures that outlive a test must not touch the user's own labels or cache either."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NAPARI_LYMPHOMA_HOME", str(tmp_path_factory.mktemp("home")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("NAPARI_LYMPHOMA_HOME", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def real():
+    folder = os.environ.get("NAPARI_LYMPHOMA_TEST_DATA")
+    if not folder:
+        pytest.skip("needs real images: set NAPARI_LYMPHOMA_TEST_DATA")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def bundled():
+    return nl.load_model()
+
+
+@pytest.fixture(scope="session")
+def linear_start(bundled):
+    """The bundled encoder under one quick classifier."""
+    return replace(bundled, recipe=bundled.recipe.model_copy(update={"classifiers": LINEAR}))
+
+
+@pytest.fixture(scope="session")
+def cases(tmp_path_factory):
+    """Six drawn cases each of Follicle and Paracortex."""
+    return write_cases(tmp_path_factory.mktemp("cases"), count=6)
+
+
+@pytest.fixture(scope="session")
+def drawn_model(cases, linear_start):
+    return nl.train(nl.read_data(cases), linear_start, keep_old_data=False, name="drawn")
+
+
+@pytest.fixture(scope="session")
+def drawn_model_file(drawn_model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "drawn.lymphoma"
+    nl.save_model(drawn_model, path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def field():
+    return texture("Paracortex", 448, 448, seed=99)

@@ -1,0 +1,122 @@
+import cv2
+import numpy as np
+import pytest
+import torch
+from helpers import patchwork
+
+import napari_lymphoma as nl
+from napari_lymphoma.base.files import cache_folder
+from napari_lymphoma.base.progress import silent
+from napari_lymphoma.features import cache, cells, colour, foundation
+from napari_lymphoma.features.encoder import Encoder
+from napari_lymphoma.features.graphs import Graph
+from napari_lymphoma.features.handcrafted import handcrafted
+from napari_lymphoma.features.runner import Runner
+from napari_lymphoma.features.specs import TimmSpec
+from napari_lymphoma.features.unet import train_unet
+
+
+@pytest.fixture(scope="module")
+def tiles(field):
+    return field.reshape(2, 224, 2, 224, 3).swapaxes(1, 2).reshape(4, 224, 224, 3)
+
+
+def probabilities_by(model, encode, tiles):
+    return model.head.judge(encode(tiles)).probabilities
+
+
+@pytest.mark.parametrize("path", ["onnx", "half", "cuda", "mps"])
+def test_fast_paths_agree_with_plain_float32(bundled, tiles, path):
+    if path in ("cuda", "mps") and not getattr(torch, path).is_available():
+        pytest.skip(f"needs a {path} device")
+    (encoder,) = bundled.extractor.encoders
+    fast = (
+        Runner(encoder.network(), "cpu", half=True)
+        if path == "half"
+        else encoder.runner(path.replace("onnx", "cpu"))
+    )
+    plain = probabilities_by(bundled, lambda batch: encoder.network()(torch.from_numpy(batch)).numpy(), tiles)
+    assert abs(probabilities_by(bundled, fast, tiles) - plain).max() < 0.02
+
+
+def test_running_out_of_memory_halves_the_batch():
+    class Small(torch.nn.Module):
+        def forward(self, batch):
+            if len(batch) > 3:
+                raise torch.OutOfMemoryError("CUDA out of memory")
+            return batch.flatten(1).float()
+
+    batch = np.arange(13 * 3, dtype=np.uint8).reshape(13, 1, 1, 3)
+    runner = Runner(Small(), "cpu")
+    assert np.array_equal(runner(batch), batch.reshape(13, 3))
+    assert runner.batch_size == 3
+
+
+def test_handcrafted_features(tiles):
+    vector = handcrafted(tiles[0])
+    assert vector.shape == (244,)
+    assert vector[13:29].sum() == pytest.approx(1, abs=1e-3)
+    assert vector[41:].sum() == pytest.approx(1, abs=1e-3)
+    assert handcrafted(cv2.blur(tiles[0], (7, 7)))[1] < vector[1] / 2
+    assert np.isfinite(handcrafted(np.zeros_like(tiles[0]))).all()
+
+
+@pytest.mark.parametrize("kind", ["turns", "mild"])
+def test_copies_differ_and_repeat(tiles, kind):
+    copies = [colour.augmented(tiles[0], kind, n).tobytes() for n in (0, 1, 2, 3, 4, 5, 5)]
+    assert len(set(copies)) == 6
+
+
+def test_the_cache_drops_the_oldest_and_survives_damage(monkeypatch):
+    for name in "abc":
+        with cache.FeatureCache(name) as store:
+            store.put([(0, 0, 0)], np.ones((1, 4)))
+    monkeypatch.setenv("NAPARI_LYMPHOMA_CACHE_GB", str(cache.size_bytes() * 0.7 / 2**30))
+    cache.prune()
+    assert len(list(cache_folder().glob("features/*"))) == 2
+    for path in cache_folder().glob("features/*"):
+        path.write_bytes(b"rubbish" * 500)
+    for expected in (None, [1, 1, 1, 1]):
+        with cache.FeatureCache("c") as store:
+            store.put([(0, 0, 0)], np.ones((1, 4)))
+            (row,) = store.get([(0, 0, 0)])
+        assert (row if row is None else row.tolist()) == expected
+
+
+def test_poor_tiles_are_excluded_and_can_be_overruled(drawn_model):
+    pixels = patchwork("PPPPPP", "PPPPPP", "PPPPPP")
+    pixels[:224, :224] = cv2.GaussianBlur(pixels[:224, :224], (0, 0), 4)
+    pixels[60:160, 224:448] = pixels[60:160, 224:448] * np.array([0.2, 0.9, 0.5])
+    pixels[60:160, 448:672] = pixels[60:160, 448:672] * (pixels[300:400, :224] / 255)  # Two layers.
+    pixels[:224, 672:896] = 243
+    tissue = nl.slides.tissue.Tissue(np.ones((3, 6), np.uint8), 224)
+    result = nl.analyse(nl.Slide.from_array(pixels), drawn_model, tissue=tissue)
+    assert [result.describe_tile(n) for n in range(4)] == [
+        f"Excluded: {fault}" for fault in ("blurred", "pen mark", "fold", "nearly empty")
+    ]
+    assert result.counts()["excluded"] == 4
+    assert result.overruling(np.array([0])).counts()["excluded"] == 3
+
+
+def test_weights_while_offline(monkeypatch, tmp_path):
+    import huggingface_hub.constants
+
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    with pytest.raises(nl.LymphomaError, match="Cannot download the weights of resnet10t"):
+        Encoder.pretrained(TimmSpec(name="resnet10t.c3_in1k"), 224, silent)
+    with pytest.raises(nl.LymphomaError, match="Cannot download owkin/phikon"):
+        foundation.fetch("owkin/phikon")
+
+
+def test_the_bundled_unet_on_unseen_images(real):
+    from train_unet import held_out_dice
+
+    dice = held_out_dice(cells.bundled_unet(), real / "blood-masks")
+    assert dice["bccd, last fifth"] > 0.9
+    assert dice["cellavision"] > 0.85
+
+
+def test_a_trained_unet_takes_any_size(tiles):
+    graph = Graph(train_unet([tiles[0]], [np.ones((224, 224), np.float32)], 8, silent))
+    assert cells.segment(tiles[0][:50, :99], graph).shape == (50, 99)

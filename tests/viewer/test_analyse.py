@@ -1,0 +1,237 @@
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+from helpers import patchwork, write_scn, write_tiff
+from mosaic import write_mosaic
+from PIL import ExifTags, Image
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QScrollArea
+
+import napari_lymphoma as nl
+from napari_lymphoma.features.extractor import Preparation
+from napari_lymphoma.viewer.pyramid import levels
+
+
+def names(window):
+    return [layer.name for layer in window.viewer.layers]
+
+
+def colour_on_screen(window, x, y):
+    """Of level-0 pixel (x, y), at a zoom where a pixel is large."""
+    camera = window.viewer.scene.camera
+    camera.center, camera.zoom = window.session.active.layer.data_to_world((y, x)), 40
+    window.settle()
+    shot = window.viewer.screenshot(flash=False)
+    return shot[shot.shape[0] // 2, shot.shape[1] // 2, :3].astype(int)
+
+
+def test_from_drop_to_overlay(window, slide):
+    document = window.open(slide)
+    assert [layer.name for layer in window.viewer.layers if layer.visible] == ["slide.tif"]
+    assert window.viewer.canvas.overlays.scale_bar.visible
+    assert window.analyse.mpp_source.text() == "0.5 µm/px (from the file)"
+    assert "12 unseen cases" in window.analyse.accuracy.text()
+    window.press(window.analyse.start)
+    assert (len(document.result), window.errors) == (31, [])
+    assert {"Subtype", "P(Follicle)", "P(Paracortex)", "Tissue"} < set(names(window))
+    window.viewer.cursor.position = (400, 50)
+    assert "Unfamiliar" in window.analyse.readout.text()
+
+    canvas = window.viewer.window._qt_viewer.canvas.native
+    for expected in (False, True):
+        window.qtbot.keyClick(canvas, Qt.Key.Key_H)
+        assert (window.viewer.layers["Subtype"].visible, window.viewer.layers["Tissue"].visible) == (
+            expected,
+            False,
+        )
+
+
+def test_the_overlay_ends_on_the_very_pixel(window, tmp_path):
+    """At the far corner of a slide with bounds, on the screen."""
+    window.analysed(write_scn(tmp_path / "a.scn", patchwork("PP", "PP"), (3000, 2000)))
+    for x, y, inside in [
+        (3447, 2447, True),
+        (3448, 2447, False),
+        (3447, 2448, False),
+        (3000, 2000, True),
+        (2999, 2000, False),
+    ]:
+        shown = colour_on_screen(window, x, y)
+        window.session.overlays.toggle()
+        assert (abs(shown - colour_on_screen(window, x, y)).max() > 10) == inside
+        window.session.overlays.toggle()
+
+
+def test_scopes_and_the_painted_mask(window, slide):
+    document = window.open(slide)
+    window.viewer.layers["Tissue"].brush_size = 60
+    window.viewer.layers["Tissue"].paint((154, 182), 0)
+    window.press(window.analyse.start)
+    assert document.result.row_at(1450, 1230) is None
+
+    window.session.fly_to(document, 0)
+    window.analyse.scope.setCurrentText("Current view")
+    window.press(window.analyse.start)
+    assert 4 <= len(document.result) <= 9
+
+    window.analyse.scope.setCurrentText("Drawn regions")
+    window.press(window.analyse.start)
+    assert window.errors == ["Draw a region on the slide first."]
+    window.viewer.layers["Regions"].add_rectangles([[(20, 700), (200, 1100)]])
+    window.press(window.analyse.start)
+    assert document.result.boxes[:, :2].tolist() == [[672, 0], [896, 0]]
+
+
+def test_a_slide_without_a_scale_asks_and_remembers(window, tmp_path):
+    Image.fromarray(patchwork(*["PPPP"] * 4)).save(tmp_path / "field.png")
+    path = write_mosaic(tmp_path / "a.tif", [tmp_path / "field.png"], np.zeros((1, 1), int), mpp=352.8)
+    document = window.analysed(path)
+    assert "does not say how large its pixels are" in window.analyse.message.text()
+    assert not window.viewer.canvas.overlays.scale_bar.visible
+    window.analyse.mpp.setValue(0.25)
+    window.settle()
+    window.press(window.analyse.start)
+    assert (document.result.grid.tile_width, document.result.about.scale.source) == (448, "user")
+    window.viewer.layers.clear()
+    assert window.open(path).result.about.scale.x == 0.25
+
+
+def test_several_slides_and_other_readers_layers(window, slide, tmp_path):
+    first = window.analysed(slide)
+    Image.fromarray(patchwork("FP")).save(tmp_path / "plain.png")
+    second = window.open(tmp_path / "plain.png", plugin="napari")
+    assert ("Subtype" in names(window), first.layer.visible) == (False, False)
+    window.press(window.analyse.start)
+    assert (second.result.leading.tolist(), second.layer.source.reader_plugin) == ([0, 1], "napari")
+    window.viewer.layers.selection.active = first.layer
+    window.settle()
+    assert window.viewer.layers["Subtype"].data.shape == (6, 7, 4)
+
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 3
+    Image.fromarray(patchwork("FP", seed=3)).save(tmp_path / "turned.png", exif=exif)
+    third = window.open(tmp_path / "turned.png", plugin="napari")
+    assert np.array_equal(third.layer.data, patchwork("FP", seed=3)[::-1, ::-1])
+    window.viewer.add_image(patchwork("PF", seed=4))
+    window.settle()
+    window.press(window.analyse.start)
+    assert (window.session.active.result.leading.tolist(), window.errors) == ([1, 0], [])
+
+
+@pytest.mark.parametrize("interruption", ["cancel", "remove the layer", "close the dock", "close the window"])
+def test_interrupting_a_run(window, slide, monkeypatch, interruption):
+    document, started, go_on, read = (
+        window.open(slide),
+        threading.Event(),
+        threading.Event(),
+        Preparation.read,
+    )
+    monkeypatch.setattr(
+        Preparation, "read", lambda *given: started.set() or (go_on.wait(30) and read(*given))
+    )
+    window.analyse.start.click()
+    window.qtbot.waitUntil(started.is_set, timeout=30_000)
+    {
+        "cancel": window.analyse.progress.cancel.click,
+        "remove the layer": lambda: window.viewer.layers.remove(document.layer),
+        "close the dock": lambda: window.analyse.parent().destroyOnClose(),
+        "close the window": window.viewer.close,
+    }[interruption]()
+    window.qtbot.wait(200)
+    go_on.set()
+    window.settle()
+    assert (document.result, "Subtype" in names(window), window.errors) == (None, False, [])
+
+
+def test_a_replaced_slide_shows_no_stale_result(window, slide):
+    window.analysed(slide)
+    window.viewer.layers.clear()
+    window.settle()
+    assert window.open(write_tiff(slide, patchwork("PP"))).result is None
+
+
+def test_a_bad_file_and_a_folder_of_slides(window, slide, tmp_path, monkeypatch):
+    (tmp_path / "bad.svs").touch()
+    answers = iter([tmp_path / "bad.svs", tmp_path, tmp_path / "out"])
+    monkeypatch.setattr("napari_lymphoma.viewer.analyse_dock.ask_path", lambda *given: next(answers))
+    window.press(window.analyse.open)
+    assert window.errors == ["Cannot open bad.svs: the file is empty."]
+    window.press(window.analyse.folder)
+    assert window.analyse.message.text().startswith("1 of 2 slides done")
+
+
+def test_the_sample_opens_and_the_docks_fit_a_laptop(window):
+    window.viewer.open_sample("napari-lymphoma", "synthetic-node")
+    window.settle()
+    assert window.session.active.record.annotations == ()
+    window.press(window.retrain.label.adopt)
+    assert {a.label for a in window.session.active.record.annotations} == {"Follicle", "Paracortex", "Sinus"}
+    for dock in (window.explore, window.retrain):
+        for tab in range(dock.tabs.count()):
+            window.show(dock, tab)
+            assert dock.tabs.currentWidget().horizontalScrollBar().maximum() == 0
+    assert window.analyse.findChild(QScrollArea).horizontalScrollBar().maximum() == 0
+    assert window.viewer.window.geometry()[2:] <= (1366, 768)
+
+
+def test_real_tissue(new_window, real, tmp_path):
+    window, fields = new_window(), sorted(real.glob("nia/*/*.jpg"))
+    assert len(window.analysed(fields[0]).result) == 9
+    assert "assumed" in window.analyse.mpp_source.text()
+    assert window.analysed(real / "slides/CMU-1-Small-Region.svs").result.call == "unfamiliar"
+    layout = np.full((27, 27), -1)
+    layout[0, 0], layout[13, 20], layout[26, 26] = 3, 120, 250
+    large = window.analysed(write_mosaic(tmp_path / "large.tif", fields, layout))
+    rows = [large.result.row_at(x * 768 + 384, y * 768 + 384) for y, x in np.argwhere(layout >= 0)]
+    assert (large.result.leading[rows].tolist(), large.result.call, window.errors) == (
+        [0, 1, 2],
+        "uncertain",
+        [],
+    )
+
+
+def test_a_single_level_gets_coarse_levels_without_being_read(tmp_path):
+    pixels = np.tile(patchwork("FP", "S."), (1, 20, 1))
+    with nl.open_slide(write_tiff(tmp_path / "a.tif", pixels, tile=None)) as slide:
+        finest, *_, coarsest = levels(slide)
+        assert np.array_equal(finest[5:50:2, 8000:8100, 1], pixels[5:50:2, 8000:8100, 1])
+        assert (np.asarray(coarsest) == 255).all()
+        slide.overview()
+        assert np.asarray(coarsest).mean() == pytest.approx(pixels.mean(), abs=2)
+
+
+def test_opening_a_slide_does_not_import_torch(slide):
+    code = (
+        "import sys; from napari_lymphoma.viewer.reader import get_reader as r; r(sys.argv[1])(sys.argv[1]);"
+    )
+    assert (
+        subprocess.check_output([sys.executable, "-c", code + "print('torch' in sys.modules)", slide]).strip()
+        == b"False"
+    )
+
+
+def test_gradcam_in_a_fresh_window_does_not_crash_under_mesa(new_window, slide):
+    """torch is imported after OpenGL is up, as it is for a user."""
+    code = """if True:
+    import sys, napari
+    from qtpy.QtCore import QTimer
+    from napari_lymphoma.cli.main import main
+    from napari_lymphoma.viewer.state.session import session_for
+    def poll():
+        session = session_for(napari.current_viewer())
+        if session.explaining.heatmap and session.explaining.heatmap.values.any():
+            print("explained")
+            napari.current_viewer().close()
+            return
+        if session.active and not session.busy and not session.active.result:
+            session.analysing.analyse()
+            session.explaining.configure("Current view", 0)
+        QTimer.singleShot(300, poll)
+    run = napari.run
+    napari.run = lambda: (poll(), run())
+    sys.exit(main(["view", sys.argv[1]]))
+    """
+    assert b"explained" in subprocess.check_output([sys.executable, "-c", code, slide], timeout=200)
