@@ -53,6 +53,10 @@ def dinov2(tiles: Tiles) -> np.ndarray:
     return dinov2_network()(normalised(tiles)).last_hidden_state[:, 1:].mean(1).numpy()
 
 
+def shrunk(tiles: Tiles, side: int) -> Tiles:
+    return np.stack([cv2.resize(tile, (side, side), interpolation=cv2.INTER_AREA) for tile in tiles])
+
+
 def reinhard(tiles: Tiles) -> Tiles:
     lab = color.rgb2lab(tiles)
     lab = (lab - lab.mean((0, 1, 2))) / lab.std((0, 1, 2)) * (14, 6, 6) + (55, 25, -20)
@@ -91,6 +95,8 @@ def nuclei(tile: np.ndarray) -> np.ndarray:
 EXTRACTORS: dict[str, Extractor] = {
     "stage2": resnet,
     "stage1": lambda tiles: resnet(tiles, 1),
+    "px160": lambda tiles: resnet(shrunk(tiles, 160)),
+    "px112": lambda tiles: resnet(shrunk(tiles, 112)),
     "spread": resnet_spread,
     "stage3": lambda tiles: resnet(tiles, 3),
     "turned": lambda tiles: resnet(tiles[:, ::-1, ::-1].swapaxes(1, 2)),

@@ -70,6 +70,8 @@ def designs(found: dict[str, np.ndarray], labels: np.ndarray) -> dict[str, Desig
         "ResNet-18, stage 2 (baseline)": base,
         "ResNet-18, stage 1": found["stage1"],
         "ResNet-18, stage 3": found["stage3"],
+        "Stage 2, at 160 px": found["px160"],
+        "Stage 2, at 112 px": found["px112"],
         "Stage 2, mean and spread": np.dstack([base, found["spread"]]),
         "Stage 2, averaged with a flipped copy": (base + found["turned"]) / 2,
         "Stage 2, Reinhard stain normalisation": found["reinhard"],

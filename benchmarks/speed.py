@@ -45,6 +45,7 @@ def main() -> None:
         write_mosaic(work / f"{side}.tif", fields, island(side, len(fields)))
         for side in (options.side, round(options.side * 10**0.5))
     )
+    flat = write_mosaic(work / "flat.tif", fields, island(3, len(fields), margin=25), steps=(1,))
     resnet34 = work / "resnet34.lymphoma"
     if not resnet34.exists():
         encoders = [{"kind": "timm", "name": "resnet34.a1_in1k", "components": 50}]
@@ -56,6 +57,7 @@ def main() -> None:
         "its encoder alone": ("speed_ours.py", "encoder", small, "default", device),
         "plain OpenSlide + DataLoader loop": ("speed_ours.py", "plain", small, "default", device),
         "ResNet-34": ("speed_ours.py", "pipeline", small, resnet34, device),
+        "40,000 px, one level": ("speed_ours.py", "pipeline", flat, "default", device),
         "ten times the tissue": ("speed_ours.py", "pipeline", large, "default", device),
     }
     for name, run in runs.items():

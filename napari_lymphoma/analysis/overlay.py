@@ -11,7 +11,7 @@ from napari_lymphoma.models.calibration import EXCLUDED, UNCERTAIN, UNFAMILIAR
 
 # Okabe and Ito's colour-blind-safe set, those that stand out best on H&E first; then Tol's.
 PALETTE = ("#e69f00", "#56b4e9", "#009e73", "#f0e442", "#d55e00", "#0072b2", "#cc79a7", "#999933", "#882255")
-UNFAMILIAR_COLOUR, EXCLUDED_COLOUR = "#c8c8c8", "#101010"
+UNFAMILIAR_COLOUR, EXCLUDED_COLOUR = "#d8d8d8", "#585858"
 # Opacity at chance and at certainty. A leaning is always fainter than a named class.
 LEANING_ALPHA, NAMED_ALPHA = (0.25, 0.55), (0.6, 0.8)
 OTHER_ALPHA = 0.7

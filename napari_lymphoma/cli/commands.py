@@ -122,7 +122,7 @@ def evaluate(
     for level, models in metrics["levels"].items():
         accuracy = models["ensemble"]["accuracy"]
         print(
-            "Accuracy by {}: {:.1%} (95% interval {:.1%}-{:.1%})".format(
+            "Accuracy per {}: {:.1%} (95% interval {:.1%}-{:.1%})".format(
                 level, accuracy["value"], *accuracy["interval"]
             )
         )

@@ -1,6 +1,7 @@
 """The command line's arguments."""
 
 import argparse
+import io
 import logging
 import math
 import sys
@@ -81,6 +82,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A redirected Windows console cannot print every name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     options = vars(_parser().parse_args(arguments))
     # tifffile logs its own account of a damaged file, which would bury ours.
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)

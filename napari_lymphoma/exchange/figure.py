@@ -15,6 +15,7 @@ from PIL import Image
 from napari_lymphoma.analysis.overlay import Colours, legend, tile_colours
 from napari_lymphoma.analysis.tilemap import TileMap
 from napari_lymphoma.base.files import replacing
+from napari_lymphoma.models.card import RESEARCH_USE
 from napari_lymphoma.slides.slide import Slide
 
 
@@ -69,5 +70,6 @@ def overview_figure(
     )
     if titled:
         lines = slide.name, result.headline, f"{result.about.card.name}: {result.about.card.headline}"
+        figure.supxlabel(RESEARCH_USE, fontsize=8)
         figure.suptitle("\n".join(textwrap.fill(line, 115) for line in lines), fontsize=9)
     return figure

@@ -61,7 +61,7 @@ def _record(stored: dict[str, Any]) -> SlideRecord:
     annotations = [
         Annotation(**each | {"geometry": shape(each["geometry"])}) for each in stored["annotations"]
     ]
-    return SlideRecord(**stored | {"annotations": tuple(annotations)})
+    return replace(SlideRecord(**stored), annotations=tuple(annotations))
 
 
 def _pieces(annotation: Annotation, area: shapely.Geometry) -> list[Annotation]:

@@ -10,6 +10,7 @@ from napari_lymphoma.base.files import check_version, read_text, replacing, writ
 from napari_lymphoma.slides.tissue import Tissue
 
 FORMAT_VERSION = 1
+TISSUE_MASK, CELL_MASK = "tissue.png", "cells.png"
 
 
 def save_tissue(tissue: Tissue, path: Path) -> None:
@@ -19,7 +20,9 @@ def save_tissue(tissue: Tissue, path: Path) -> None:
         Image.fromarray(tissue.mask > 0).save(scratch, "PNG", pnginfo=notes)
 
 
-def load_tissue(path: Path) -> Tissue:
+def load_tissue(path: Path) -> Tissue | None:
+    if not path.exists():
+        return None
     with PngImagePlugin.PngImageFile(path) as image:
         notes = json.loads(image.info["napari-lymphoma"])
         check_version(notes["format_version"], FORMAT_VERSION, path.name)

@@ -64,7 +64,7 @@ class Encoder:
         """`weights` is a safetensors file; for a foundation model, only its checksum."""
         self.spec, self.tile_size, self.weights, self._graph = spec, tile_size, weights, graph
         self._runners: dict[str, Encode] = {}
-        self._lock = threading.Lock()
+        self._lock, self._exportable = threading.Lock(), True
 
     @classmethod
     def of(cls, spec: NetworkSpec, tile_size: int, network: "Network") -> "Encoder":
@@ -119,7 +119,8 @@ class Encoder:
         try:
             graph = graphs.export(self.network(), example)
         except torch.onnx.OnnxExporterError:
-            return b""  # Not every backbone exports; torch runs those.
+            self._exportable = False  # Not every backbone exports; torch runs those.
+            return b""
         with replacing(stored) as scratch:
             scratch.write_bytes(graph)
         return graph
@@ -133,7 +134,7 @@ class Encoder:
         if self.spec.kind == "handcrafted":
             return _handcrafted
         with self._lock:
-            wanted = device == "cpu" and "graph" not in self._runners
+            wanted = device == "cpu" and "graph" not in self._runners and self._exportable
             if wanted and (data := self._exported(make=tiles >= TILES_WORTH_A_GRAPH)):
                 self._runners["graph"] = _tile_by_tile(graphs.Graph(data))
             if device == "cpu" and "graph" in self._runners:

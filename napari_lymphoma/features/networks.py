@@ -49,7 +49,7 @@ def as_map(activations: Tensor) -> Tensor:
 
 def last_block_input(transformer: nn.Module) -> nn.Module:
     """Patch tokens leaving the last block no longer reach the class token, so tap the one before."""
-    stacks = [module for module in transformer.modules() if isinstance(module, nn.ModuleList)]
+    stacks: list[Any] = [m for m in transformer.modules() if isinstance(m, nn.ModuleList | nn.Sequential)]
     return max(stacks, key=len)[-2]
 
 

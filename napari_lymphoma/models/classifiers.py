@@ -79,7 +79,7 @@ def _to_onnx(fitted: Any) -> bytes:
 
     inputs = [("x", skl2onnx.common.data_types.FloatTensorType(shape))]
     options, opsets = {id(fitted): {"zipmap": False}}, {"": 17, "ai.onnx.ml": 3}
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # skl2onnx's own deprecations.
+    with warnings.catch_warnings(action="ignore"):  # skl2onnx reads every attribute, used or not.
         graph = skl2onnx.convert_sklearn(fitted, "classifier", inputs, options=options, target_opset=opsets)
     return bytes(graph.SerializeToString())
 

@@ -17,7 +17,7 @@ from napari_lymphoma.models.projection import Projection
 
 BATCH = 8
 PATH_STEPS = 16
-SMOOTHED_ABOVE = 20
+SMOOTHED_ABOVE = 16
 
 
 def _start_graph_here(module: nn.Module, inputs: object, output: Tensor) -> Tensor:

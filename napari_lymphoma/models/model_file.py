@@ -71,7 +71,7 @@ def save_model(model: Model, path: str | Path) -> None:
         recipe=model.recipe.model_copy(update={"encoders": tuple(e.spec for e in model.extractor.encoders)}),
         calibration=model.head.calibration,
         quality=model.quality,
-        gradcam_scale=explainer and explainer.scale,
+        gradcam_scale=explainer.scale if explainer else None,
     )
     entries = {
         "model.json": index.model_dump_json(indent=1).encode(),

@@ -1,6 +1,7 @@
 """PNG, JPEG and BMP, which can only be decoded whole."""
 
 from pathlib import Path
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -14,7 +15,7 @@ from napari_lymphoma.slides.srgb import ToSrgb, full_scale, icc_transform
 MAX_PIXELS = 250_000_000
 GREY = "is a grey image, and the models need colour brightfield"
 # Used in place of `Image.open`, whose size limit is a process-wide setting.
-DECODERS = {
+DECODERS: dict[bytes, Any] = {
     b"\x89PNG": PngImagePlugin.PngImageFile,
     b"\xff\xd8\xff": JpegImagePlugin.JpegImageFile,
     b"BM": BmpImagePlugin.BmpImageFile,

@@ -72,6 +72,9 @@ class Slide:
         identity = digest.hexdigest()[:32]
         return cls(ArraySource([pixels], about), name, identity, identity)
 
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # It cannot change, and napari deep-copies a layer that is duplicated.
+
     def __enter__(self) -> Self:
         return self
 

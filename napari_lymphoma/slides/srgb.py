@@ -30,7 +30,7 @@ def icc_transform(profile: bytes | None, mode: str = "RGB") -> ImageCms.ImageCms
     transform = ImageCms.buildTransform(stored, ImageCms.createProfile("sRGB"), mode, "RGB")
     if mode == "RGB":  # Most profiles are sRGB under some name, and converting them only costs time.
         probe = np.random.default_rng(0).integers(0, 256, (16, 16, 3), np.uint8)
-        if np.allclose(transform.apply(Image.fromarray(probe)), probe, atol=2, rtol=0):
+        if np.allclose(np.asarray(transform.apply(Image.fromarray(probe))), probe, atol=2, rtol=0):
             return None
     return transform
 

@@ -1,7 +1,7 @@
 """What a TIFF's pages mean: which are levels, which are colours, and how large a pixel is."""
 
 import re
-from typing import Any
+from typing import Any, TypeAlias
 
 import tifffile
 from defusedxml import ElementTree
@@ -9,7 +9,7 @@ from defusedxml import ElementTree
 from napari_lymphoma.slides.picture_source import GREY
 from napari_lymphoma.slides.scale import MICRONS, believable, from_resolution
 
-Series = tifffile.TiffPageSeries
+Series: TypeAlias = tifffile.TiffPageSeries
 RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "µm"}
 NOT_TISSUE = re.compile(r"^(label|macro|thumbnail|overview)\b", re.IGNORECASE | re.MULTILINE)
 OME_COLOURS = {0xFF0000: "r", 0x00FF00: "g", 0x0000FF: "b"}
@@ -67,7 +67,8 @@ def pixel_size(tiff: tifffile.TiffFile, base: Series) -> tuple[float, float] | N
         return believable(x, y)
     unit = RESOLUTION_UNITS.get(base.keyframe.resolutionunit, "")
     unit = str((tiff.imagej_metadata or {}).get("unit", unit))
-    return from_resolution(*base.keyframe.resolution, unit)
+    across, down = base.keyframe.resolution
+    return from_resolution(across, down, unit)
 
 
 def _colour_order(tiff: tifffile.TiffFile, base: Series) -> list[int] | None:

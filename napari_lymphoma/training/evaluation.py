@@ -123,9 +123,7 @@ def evaluate_recipe(
         own = replace(encoded, vectors=encoded.vectors[training])
         inner = make_folds(taught, tiles.boxes[training], recipe.folds)
         everything = np.ones(len(training), bool)
-        head = fit_head(
-            recipe, taught, inner, lambda _, own=own: own, len(tiles.classes), everything, report
-        ).head  # type: ignore[misc]
+        head = fit_head(recipe, taught, inner, own, len(tiles.classes), everything, report).head
         result.record(fold, head, encoded.vectors, test)
         result.losses += [encoded.losses] if encoded.losses else []
     if (result.fold < 0).all():
@@ -153,5 +151,5 @@ def evaluate_model(
     if unknown := tiles.classes[len(model.classes) :]:
         result.warnings.append(f"The model does not know {', '.join(unknown)}; those count as mistakes.")
     vectors = Vectors(tiles, recipe, model.extractor, choose_device(device), progress)
-    result.record(0, model.head, vectors.learned_from(np.arange(0)).vectors, np.flatnonzero(~met | met.all()))
+    result.record(0, model.head, vectors.fixed.vectors, np.flatnonzero(~met | met.all()))
     return result

@@ -12,6 +12,7 @@ from napari_lymphoma.models.calibration import NON_CLASSES
 from napari_lymphoma.slides.annotations import Annotation
 from napari_lymphoma.slides.opening import open_slide
 from napari_lymphoma.slides.slide import Slide
+from napari_lymphoma.slides.tissue import Tissue
 
 # NIA: sj-05-6124-R3_001. BreakHis: SOB_B_A-14-22549AB-100-001, where AB is the block.
 CASE_PATTERNS = (r"(sj-\d+-\d+)(?:-R\d+)?_\d+", r"SOB_[BM]_[A-Z]+-(\d+-\d+)[A-Z]*-\d+-\d+")
@@ -25,6 +26,8 @@ class Sample:
     case: str | None = None
     mpp: float | None = None
     annotations: tuple[Annotation, ...] = ()
+    tissue: Tissue | None = None
+    """A mask that the user has corrected, in place of the automatic one."""
 
     @property
     def name(self) -> str:

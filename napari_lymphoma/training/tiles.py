@@ -59,7 +59,8 @@ def _find_once(sample: Sample, tiling: Tiling) -> _Found:
         version: object = source, source.exists() and source.stat().st_mtime_ns
     else:
         version = source.revision, source.scale
-    slot = _memo(version, sample.label, sample.mpp, hash(sample.annotations), tiling)
+    mask = sample.tissue and hash(sample.tissue.mask.tobytes())
+    slot = _memo(version, sample.label, sample.mpp, hash(sample.annotations), mask, tiling)
     if not slot:
         slot.append(_find(sample, tiling))
     return slot[0]
@@ -69,9 +70,10 @@ def _find(sample: Sample, tiling: Tiling) -> _Found:
     with sample.opened() as slide:
         grid, _ = plan_grid(slide, tiling)
         check_brightfield(slide)
+        painted = None if tiling.cells else sample.tissue
+        foreground = painted or find_foreground(slide, grid, silent)
         whole = bool(tiling.parts) and slide.scale is None
-        positions = grid.positions() if whole else tile_positions(grid, find_foreground(slide, grid, silent))
-        boxes = grid.boxes(positions)
+        boxes = grid.boxes(grid.positions() if whole else tile_positions(grid, foreground))
         # Of the pixels, so that one image saved in two formats is still one image.
         source = source_number(hashlib.sha256(slide.overview().tobytes()).hexdigest())
     if not sample.annotations:

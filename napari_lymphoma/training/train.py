@@ -126,8 +126,8 @@ class _Job:
             classes=self.classes,
             tiles=np.bincount(rows.label[originals], minlength=count).tolist(),
             cases=rows.case_counts(count).tolist(),
-            credit=" ".join(filter(None, [self.credit, parent and parent.card.credit])),
-            parent=parent and parent.card.name,
+            credit=" ".join(filter(None, [self.credit, parent.card.credit if parent else ""])),
+            parent=parent.card.name if parent else None,
             validated=bool(fitted.nameable),
             score=score(fitted.held_out, rows, self.folds, self.is_new, not self.tiles.is_annotated),
             notes=self._notes(fitted),
@@ -188,14 +188,12 @@ def train(
     classes, rows = tuple(tiles.classes[n] for n in present), replace(rows, label=labels)
     check_teachable(classes, rows)
 
-    vectors = Vectors(tiles, recipe, parent and parent.extractor, device, progress)
+    vectors = Vectors(tiles, recipe, parent.extractor if parent else None, device, progress)
     quality = (parent.quality if parent else QualityLimits()).admitting(vectors.measures)
     job = _Job(credit, tiles, classes, rows, make_folds(rows, tiles.boxes, recipe.folds), parent, quality)
-    encode: Callable[[np.ndarray], Encoded] = vectors.learned_from
+    encode: Encoded | Callable[[np.ndarray], Encoded] = vectors.learned_from
     if old_vectors is not None:
-        new = vectors.learned_from(np.arange(0))
-        mixed = replace(new, vectors=np.concatenate([new.vectors, old_vectors]))
-        encode = lambda training: mixed  # noqa: E731
+        encode = replace(vectors.fixed, vectors=np.concatenate([vectors.fixed.vectors, old_vectors]))
     testable = ~(job.is_met & recipe.learns_encoder)
 
     if on_preview and not vectors.learns:

@@ -65,19 +65,19 @@ def fit_head(
     recipe: Recipe,
     rows: Rows,
     folds: Folds,
-    encode: Callable[[np.ndarray], Encoded],
+    encode: Encoded | Callable[[np.ndarray], Encoded],
     class_count: int,
     testable: np.ndarray,
     progress: Progress,
 ) -> Fitted:
-    """`encode` gives every row's vectors, having learned from the rows that it is passed.
+    """`encode` is every row's vectors, or gives them after learning from the rows that it is passed.
 
     `testable` is false for rows that a kept encoder has already learned from.
     """
     stackers: dict[Encoded, Stacker] = {}
 
     def fit(held: frozenset[int], done: int) -> tuple[Encoded, Ensemble]:
-        encoded = encode(folds.training(held))
+        encoded = encode if isinstance(encode, Encoded) else encode(folds.training(held))
         if encoded not in stackers:
             stackers.clear()
             stackers[encoded] = Stacker(recipe, rows, folds, encoded.vectors, encoded.widths, class_count)
@@ -130,6 +130,8 @@ def score(
     truth, leading = seen.label[first], means.argmax(1)
     confusion = np.bincount(truth * count + leading, minlength=count**2).reshape(count, count)
     low, high = np.quantile(resampled_share(truth == leading, groups[first]), [0.025, 0.975])
+    if low == 1:  # Resampling sees no doubt in a perfect score; the exact binomial bound does.
+        low = 0.025 ** (1 / len(np.unique(groups)))
     return Score(
         split="case" if folds.by_case else "region",
         unit="image" if by_image else "tile",

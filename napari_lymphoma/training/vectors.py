@@ -94,7 +94,7 @@ class Vectors:
                 recipe.preparation, tuple(map(self._pretrained.__getitem__, recipe.encoders))
             )
             self.measures, vectors = cached_features(tiles, extractor, device, progress)
-            self._fixed = Encoded(extractor, vectors, self._widths(extractor, vectors))
+            self.fixed = Encoded(extractor, vectors, self._widths(extractor, vectors))
         for row in np.flatnonzero(self.measures[:, 0])[:1]:
             x, y = tiles.boxes[row, :2]
             raise LymphomaError(
@@ -111,7 +111,7 @@ class Vectors:
     def learned_from(self, training: np.ndarray) -> Encoded:
         """Vectors for every tile, from encoders that have seen the `training` rows at most."""
         if not self.learns:
-            return self._fixed
+            return self.fixed
         from napari_lymphoma.features.learning import learn_encoder
 
         rows, pixels, encoders = self._tiles.rows.take(training), self._pixels, []

@@ -85,7 +85,7 @@ class AnalyseDock(Dock):
         self.slides.activated.connect(lambda n: session.activate(session.documents[n]))
         self.models.activated.connect(lambda: session.models.choose(self.models.currentData()))
         self.devices.currentTextChanged.connect(lambda name: setattr(session.models, "device", name))
-        self.scope.activated.connect(lambda: self.scope.currentText() == DRAWN and analysing.draw_regions())
+        self.scope.activated.connect(lambda n: analysing.draw_regions() if SCOPES[n] == DRAWN else None)
         self.mpp.valueChanged.connect(lambda value: session.set_mpp(value or None))
         self.tissue.clicked.connect(self._show_tissue)
         self.overrule.clicked.connect(lambda: analysing.overrule(self.overrule.isChecked()))

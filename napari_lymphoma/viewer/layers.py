@@ -17,7 +17,7 @@ from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.viewer.pyramid import levels
 
 LayerData = tuple[Any, dict[str, Any], str]
-Pair = Sequence[float]
+Pair = Sequence[float] | np.ndarray
 # Keys of layer.metadata.
 SLIDE, ROLE, RESULT, ANNOTATIONS, SESSION = (
     f"lymphoma_{k}" for k in ("slide", "role", "result", "annotations", "session")

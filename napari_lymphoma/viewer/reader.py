@@ -1,6 +1,7 @@
 """What napari calls for a dropped file or a sample."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import napari
@@ -65,7 +66,11 @@ def _map(stored: maps.StoredMap, mpp: tuple[float, float]) -> list[LayerData]:
 
 
 def read_layers(path: Path) -> list[LayerData]:
-    slide, suffix = _slide_in_view(), path.suffix.lower()
+    return wait_for(partial(_layers_of, path, _slide_in_view()))
+
+
+def _layers_of(path: Path, slide: Slide | None) -> list[LayerData]:
+    suffix = path.suffix.lower()
     mpp = layers.display_mpp(slide) if slide else (layers.NOMINAL_MPP,) * 2
     folder = path if path.is_dir() else path.parent
     if suffix == SUFFIX:

@@ -77,12 +77,16 @@ def test_a_models_regions_never_come_back_as_labels(exported):
 def test_maps_carry_their_scale_and_origin(exported):
     result, folder = exported
     heat, probabilities = (maps.read_map(folder / f"{name}.ome.tif") for name in ("gradcam", "probabilities"))
-    assert (heat.values.shape, heat.origin, heat.step) == ((2, 84, 112), [150, 350], [4, 4])
-    assert heat.values[0, 28:56, 28:56].mean() > 5 * heat.values[0, :28].mean()
+    assert (heat.values.shape, heat.origin, np.round(heat.step, 9).tolist()) == (
+        (2, 60, 80),
+        [150, 350],
+        [5.6, 5.6],
+    )
+    assert heat.values[0, 20:40, 20:40].mean() > 5 * heat.values[0, :20].mean()
     assert np.array_equal(probabilities.values[:, 1, 1], result.probabilities[4])
     assert np.isnan(probabilities.values[:, :, 3]).all()
     with tifffile.TiffFile(folder / "gradcam.ome.tif") as tiff:
-        assert (tiff.series[0].axes, 'PhysicalSizeX="4.0"' in tiff.ome_metadata) == ("CYX", True)
+        assert (tiff.series[0].axes, f'PhysicalSizeX="{heat.step[0]}"' in tiff.ome_metadata) == ("CYX", True)
 
 
 def test_the_whole_result_round_trips(exported):

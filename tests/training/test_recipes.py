@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import timm
+import torch
 from helpers import LINEAR, texture
 
 import napari_lymphoma as nl
@@ -32,7 +33,7 @@ def shrunk(name):
     return nl.make_recipe(**settings)
 
 
-def drawn(count=3, width=128, height=64):
+def drawn(count=5, width=128, height=64):
     return [
         nl.Sample(nl.Slide.from_array(texture(kind, width, height, n)), kind, f"{kind} {n}")
         for kind in ("Paracortex", "Sinus")
@@ -87,6 +88,30 @@ def test_a_foundation_model_is_named_and_not_copied(tmp_path, monkeypatch):
     monkeypatch.setenv("NAPARI_LYMPHOMA_HOME", str(tmp_path / "another computer"))
     with pytest.raises(nl.LymphomaError, match="napari-lymphoma fetch facebook/dinov2-small"):
         check_on_new_tissue(nl.load_model(tmp_path / "m"), 224, 224)
+
+
+@pytest.mark.parametrize(
+    ("name", "width"), [("MahmoodLab/UNI", 32), ("paige-ai/Virchow2", 64), ("histai/hibou-b", 32)]
+)
+def test_other_foundation_loaders_on_small_stand_ins(tmp_path, name, width):
+    """Random weights in each publisher's layout; the real ones are gated."""
+    if "hibou" in name:
+        import transformers
+
+        sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "patch_size": 14}
+        config = transformers.Dinov2WithRegistersConfig(**sizes)
+        transformers.Dinov2WithRegistersModel(config).save_pretrained(tmp_path)
+    else:
+        sizes = {"embed_dim": 32, "depth": 2, "num_heads": 2, "init_values": 1e-5, "num_classes": 0}
+        swiglu = {"mlp_layer": timm.layers.SwiGLUPacked, "act_layer": torch.nn.SiLU}
+        sizes |= {"reg_tokens": 4} if "Virchow" in name else {}
+        network = timm.create_model("vit_tiny_patch16_224", **sizes, **(swiglu if "Virchow" in name else {}))
+        timm.models._hub.save_for_hf(network, tmp_path, model_args=sizes, safe_serialization=True)
+    encoders = [{"kind": "foundation", "name": name, "weights": str(tmp_path)}]
+    recipe = nl.make_recipe("local", base=name, encoders=encoders, classifiers=LINEAR, folds=2)
+    model = nl.train(drawn(2, 256, 256), recipe)
+    assert model.memory.vectors.shape[1] == width
+    assert model.explainer.baselines[0].shape[0] == 32
 
 
 def test_a_yaml_recipe_with_a_transformer_from_a_local_file(tmp_path, monkeypatch):

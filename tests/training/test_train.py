@@ -130,7 +130,7 @@ def test_labels_that_only_name_the_case_score_at_chance_by_case(linear_start):
     recipe = nl.make_recipe(
         "colour",
         tiling={"size": 64},
-        encoders=[{"kind": "handcrafted", "components": 6}],
+        encoders=[{"kind": "handcrafted"}],
         classifiers=[forest],
         folds=2,
     )

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from helpers import patchwork, write_scn, write_tiff
 from mosaic import write_mosaic
+from napari.components import ViewerModel
 from PIL import ExifTags, Image
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QScrollArea
@@ -13,6 +14,7 @@ from qtpy.QtWidgets import QScrollArea
 import napari_lymphoma as nl
 from napari_lymphoma.features.extractor import Preparation
 from napari_lymphoma.viewer.pyramid import levels
+from napari_lymphoma.viewer.state.session import session_for
 
 
 def names(window):
@@ -235,3 +237,15 @@ def test_gradcam_in_a_fresh_window_does_not_crash_under_mesa(new_window, slide):
     sys.exit(main(["view", sys.argv[1]]))
     """
     assert b"explained" in subprocess.check_output([sys.executable, "-c", code, slide], timeout=200)
+
+
+def test_the_controllers_need_no_window_and_leave_stacks_alone(qtbot, field, tmp_path):
+    viewer = ViewerModel()
+    (stack,) = viewer.open(str(write_tiff(tmp_path / "stack.tif", np.stack([field] * 2))), plugin="napari")
+    viewer.add_image(field)
+    session = session_for(viewer)
+    session.take_foreign_layers()
+    qtbot.waitUntil(lambda: session.active is not None and not session.busy, timeout=60_000)
+    session.analysing.analyse()
+    qtbot.waitUntil(lambda: "Subtype" in viewer.layers and not session.busy, timeout=60_000)
+    assert (len(session.documents), len(session.active.result), stack in viewer.layers) == (1, 4, True)

@@ -85,7 +85,7 @@ def test_inspector_gradcam_and_similar_tiles(window, slide, tmp_path):
 
     def mean_heat(x):
         column = round(heat.world_to_data(document.layer.data_to_world((336, x)))[1])
-        return heat.data[28:56, column - 10 : column + 10].mean()
+        return heat.data[20:40, column - 7 : column + 7].mean()
 
     assert mean_heat(560) > 5 * mean_heat(784)
     before = heat.data.shape
@@ -95,7 +95,7 @@ def test_inspector_gradcam_and_similar_tiles(window, slide, tmp_path):
     panel.scope.setCurrentText("Selected tiles")
     window.session.fly_to(document, 0)
     window.settle(0.4)
-    assert heat.data.shape == (28, 28)
+    assert heat.data.shape == (20, 20)
 
     window.press(panel.similar)
     assert set(np.flatnonzero(document.result.boxes[:18, 0] < 672)) <= set(document.selection)

@@ -113,6 +113,16 @@ def test_painting_with_the_mouse_editing_outlines_and_undo(window, slide):
     assert (len(outlines.data), window.errors) == (0, [])
 
 
+def test_label_selection_means_the_latest_selection(window, slide):
+    document = window.analysed(slide)
+    draw(window, "Follicle", (0, 0), (448, 448))
+    window.viewer.layers["Labels (draw)"].selected_data = {0}
+    window.session.select({document: np.array([3, 4, 5])})
+    window.session.labelling.choose_class("Paracortex")
+    window.press(window.retrain.label.label_selection)
+    assert labelled(document) == [("Follicle", 4), ("Paracortex", 3)]
+
+
 @pytest.mark.parametrize("ending", ["cancelled", "failed"])
 def test_a_run_that_does_not_finish_leaves_the_model_as_it_was(window, slide, monkeypatch, ending):
     document, models, go_on = window.analysed(slide), window.session.models, threading.Event()

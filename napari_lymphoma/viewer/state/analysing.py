@@ -15,7 +15,7 @@ from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import safe_name
 from napari_lymphoma.exchange.cohort import TABLE, predict
 from napari_lymphoma.exchange.results import TILEMAP, read_summary, write_result
-from napari_lymphoma.exchange.saved_work import load_tissue, save_tissue
+from napari_lymphoma.exchange.saved_work import CELL_MASK, TISSUE_MASK, load_tissue, save_tissue
 from napari_lymphoma.exchange.tilemap_file import load_tilemap, save_tilemap
 from napari_lymphoma.features.extractor import find_foreground
 from napari_lymphoma.models.model import Model
@@ -54,7 +54,7 @@ class Analysing:
         session.models.changed.connect(self._on_model)
 
     def _mask_path(self, document: Document, model: Model) -> Path:
-        name = "cells.png" if model.recipe.tiling.cells else "tissue.png"
+        name = CELL_MASK if model.recipe.tiling.cells else TISSUE_MASK
         return self._session.store.folder(document.slide.identity) / name
 
     def _prepare(self) -> None:
@@ -71,7 +71,7 @@ class Analysing:
             if slide.overview_if_ready is None:
                 slide.overview(run)
                 run.post(document.layer.refresh)
-            tissue = known or (load_tissue(mask) if mask.exists() else None)
+            tissue = known or load_tissue(mask)
             if tissue is None and model.recipe.tiling.cells:
                 tissue = find_foreground(slide, plan_grid(slide, model.recipe.tiling)[0], run)
             return tissue or find_tissue(slide, run), load_tilemap(
@@ -194,7 +194,7 @@ class Analysing:
                 slide,
                 model,
                 region=merged(earlier.boxes) if earlier and not earlier.about.complete else region,
-                tissue=tissue or (load_tissue(mask) if mask.exists() else None),
+                tissue=tissue or load_tissue(mask),
                 device=session.models.device,
                 progress=run,
                 focus=lambda: session.view if session.active is document else None,
@@ -261,7 +261,7 @@ class Analysing:
 
     def _draw(self) -> None:
         session, document = self._session, self._session.active
-        result, colours = document and document.result, session.colours()
+        result, colours = document.result if document else None, session.colours()
         wanted = {layers.SUBTYPE, *(f"P({name})" for name in result.classes)} if result else set()
         roles = {layer.metadata[layers.ROLE] for layer in session.overlays.all()}
         stale = {role for role in roles if role == layers.SUBTYPE or role.startswith("P(")}

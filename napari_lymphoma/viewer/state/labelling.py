@@ -40,6 +40,7 @@ class Labelling:
         self._showing, self._reloads = False, 0
         session.slides_changed.connect(self._on_slide)
         session.models.changed.connect(self._on_model)
+        session.selection_changed.connect(self._deselect_outlines)
 
     def change(self, edit: Callable[[], object]) -> None:
         """Run an edit of the store in the background, then show what is really stored."""
@@ -69,6 +70,11 @@ class Labelling:
     def _on_model(self) -> None:
         model = self._session.models.model
         self.change(lambda: self._store.offer_classes(model.classes if model else ()))
+
+    def _deselect_outlines(self) -> None:
+        """Or Label selection would relabel the last outline drawn, and not the tiles just chosen."""
+        if drawn := self._session.overlays.get(layers.DRAWN):
+            drawn.selected_data = set()
 
     def _on_slide(self) -> None:
         self._session.overlays.remove(layers.PAINTED, layers.DRAWN)

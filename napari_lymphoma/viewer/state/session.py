@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 TOGGLE_KEY = "H"
 CLICK_SLACK = 4
+Opened = tuple[Slide, bool, SlideRecord, dict[str, str]]
 _SESSIONS: "WeakValueDictionary[int, Session]" = WeakValueDictionary()
 
 
@@ -119,7 +120,9 @@ class Session:
         fresh = [
             layer for layer in self.viewer.layers if layers.SLIDE in layer.metadata and layer not in known
         ]
-        return fresh[-1].metadata[layers.SLIDE] if fresh else self.active and self.active.slide
+        if fresh:
+            return fresh[-1].metadata[layers.SLIDE]
+        return self.active.slide if self.active else None
 
     def take_foreign_layers(self) -> None:
         """Called by the docks: until one is open, other readers' images are none of our business."""
@@ -143,19 +146,22 @@ class Session:
             self.queue.defer(partial(self.labelling.adopt, layer))
         elif self._takes_foreign_layers and isinstance(layer, Image) and layers.ROLE not in marks:
             path = layer.source.path if layer.source.reader_plugin != "napari-lymphoma" else None
-            if path or (layer.rgb and layer.ndim == 2):
-                pixels = layer.data[0] if layer.multiscale else layer.data
-                self._open(layer, partial(slide_for_foreign_layer, pixels, layer.name, path))
+            pixels = layer.data[0] if layer.multiscale else layer.data
+            self._open(layer, partial(slide_for_foreign_layer, pixels, layer.rgb, layer.name, path))
 
-    def _open(self, layer: Any, find: Callable[[], tuple[Slide, bool]]) -> None:
-        def work() -> tuple[Slide, bool, SlideRecord, dict[str, str]]:
-            slide, faithful = find()
+    def _open(self, layer: Any, find: Callable[[], tuple[Slide, bool] | None]) -> None:
+        def work() -> Opened | None:
+            if (found := find()) is None:
+                return None
+            slide, faithful = found
             if self.store.find(slide.identity):
                 self.store.describe(slide)  # It may have moved.
             record = self.store.record(slide)
             return slide.with_mpp(record.mpp), faithful, record, self.store.classes()
 
-        def opened(found: tuple[Slide, bool, SlideRecord, dict[str, str]]) -> None:
+        def opened(found: Opened | None) -> None:
+            if found is None:
+                return
             slide, faithful, record, self.classes = found
             if layer not in self.viewer.layers:
                 slide.close()
@@ -178,7 +184,9 @@ class Session:
     def set_mpp(self, mpp: float | None) -> None:
         """Override the active slide's pixel size; None goes back to the file's."""
         if document := self.active:
+            self.analysing.forget(document)
             document.slide, document.result = document.slide.with_mpp(mpp), None
+            document.selection = document.selection[:0]
             self.labelling.describe(mpp=mpp)
             self.rescale(document)
             self.activate(document)

@@ -137,7 +137,7 @@ class Task:
         """Cancel from a widget's destructor, when others may be half gone: they are told later."""
         if run := self._run:
             run.cancelled.set()
-            self.courier.post(lambda: self._run is run and self.cancel())
+            self.courier.post(lambda: self.cancel() if self._run is run else None)
 
     def cancel(self) -> None:
         if self._run:

@@ -12,7 +12,7 @@ from psygnal import Signal
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Step
 from napari_lymphoma.exchange.manifest import read_data
-from napari_lymphoma.exchange.saved_work import load_choices, save_choices
+from napari_lymphoma.exchange.saved_work import TISSUE_MASK, load_choices, load_tissue, save_choices
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.models.model_file import load_model
 from napari_lymphoma.models.recipe import Recipe
@@ -93,7 +93,8 @@ class Teaching:
             if not sources[-1].used:
                 continue
             if slide := opened.get(record.identity) or _still_there(record.path, record.identity):
-                samples.append(Sample(slide, None, record.case, record.mpp, labelled))
+                tissue = load_tissue(self._session.store.folder(record.identity) / TISSUE_MASK)
+                samples.append(Sample(slide, None, record.case, record.mpp, labelled, tissue))
             else:
                 problems.append(
                     f"{record.name} is no longer where it was labelled; open it again, or untick it."

@@ -52,7 +52,7 @@ class LabelPanel(QWidget, Follower):
         )
         QVBoxLayout(self).addWidget(content)
         self.case.editingFinished.connect(self._set_case)
-        self.classes.currentTextChanged.connect(lambda name: name and self._labelling.choose_class(name))
+        self.classes.currentTextChanged.connect(self._labelling.choose_class)
         self.follow(session.labels_changed, self._refresh)
         self.follow(session.slides_changed, self._show_case)
         self._refresh()
