@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 
 import napari_lymphoma as nl
-from napari_lymphoma.analysis.pipeline import CPU_BLOCK, GPU_BLOCK
+from napari_lymphoma.analysis.pipeline import LARGE_BLOCK, SMALL_BLOCK
 from napari_lymphoma.base.threads import core_count, map_ahead
 from napari_lymphoma.features.extractor import tile_positions
 from napari_lymphoma.slides.grid import plan_grid
@@ -61,7 +61,7 @@ def pipeline(path: str, model: nl.Model, device: str) -> dict[str, Any]:
 
 
 def encoder(path: str, model: nl.Model, device: str) -> dict[str, Any]:
-    slide, side = nl.open_slide(path), CPU_BLOCK if device == "cpu" else GPU_BLOCK
+    slide, side = nl.open_slide(path), SMALL_BLOCK if device == "cpu" else LARGE_BLOCK
     boxes = tissue_boxes(slide, model)
     batch, count = model.extractor.preparation.read(slide, boxes[: side**2])[1], len(boxes) // side**2
     model.extractor.encode(batch, device)

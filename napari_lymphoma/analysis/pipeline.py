@@ -27,8 +27,8 @@ from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.slides.source import Box
 from napari_lymphoma.slides.tissue import Tissue, check_brightfield
 
-CPU_BLOCK, GPU_BLOCK = 4, 12
-UPDATE_SECONDS = 0.4
+SMALL_BLOCK, LARGE_BLOCK = 4, 12
+UPDATE_SECONDS = 0.5
 Focus = Callable[[], Box | None]
 
 
@@ -55,6 +55,13 @@ def _blocks(grid: Grid, positions: np.ndarray, side: int, focus: Focus) -> Itera
         block = queue.pop()
         waiting[block] = False
         yield order[starts[block] : starts[block + 1]]
+
+
+def _block_side(total: int, device: str, cached: bool) -> int:
+    if device != "cpu" or cached:
+        return LARGE_BLOCK
+    # A camera field is one block at the usual size, which would leave all cores but one idle.
+    return min(SMALL_BLOCK, max(1, math.isqrt(total // (2 * core_count()))))
 
 
 def analyse(
@@ -119,9 +126,7 @@ def analyse(
 
     columns: list[np.ndarray] = []
     done, count, due = np.zeros(total, bool), 0, 0.0
-    # A camera field is one block at the usual size, which would leave all cores but one idle.
-    side = min(CPU_BLOCK, max(1, math.isqrt(total // (2 * core_count())))) if device == "cpu" else GPU_BLOCK
-    blocks = _blocks(grid, positions, side, focus)
+    blocks = _blocks(grid, positions, _block_side(total, device, store.count() >= total), focus)
     with store, closing(map_ahead(work, blocks)) as results:
         for rows, parts in results:
             columns = columns or [np.empty((total, *part.shape[1:]), part.dtype) for part in parts]

@@ -92,6 +92,11 @@ class FeatureCache:
                     self._path.unlink(missing_ok=True)
                 return None
 
+    def count(self) -> int:
+        return int(
+            self._attempt(lambda database: database.execute("SELECT count(*) FROM tiles").fetchone()[0]) or 0
+        )
+
     def get(self, keys: list[Key]) -> list[np.ndarray | None]:
         query = "SELECT row FROM tiles WHERE x = ? AND y = ? AND copy = ?"
         rows = self._attempt(lambda database: [database.execute(query, key).fetchone() for key in keys])

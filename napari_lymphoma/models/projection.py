@@ -41,7 +41,8 @@ class Projection:
         return cls(vectors.mean(0), block_diag(*blocks).astype(np.float32), owner)
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
-        return np.asarray((vectors - self.mean) @ self.matrix, np.float32)
+        # In double precision, or the size of the batch could tip a tile over a tree's threshold.
+        return np.asarray((vectors - self.mean).astype(np.float64) @ self.matrix, np.float32)
 
     def columns(self, encoder: int | None) -> np.ndarray:
         return np.flatnonzero((self.owner == encoder) | (encoder is None))

@@ -12,7 +12,8 @@ from napari_lymphoma.features import cache
 from napari_lymphoma.features.devices import gpus
 from napari_lymphoma.models.card import RESEARCH_USE
 from napari_lymphoma.viewer import layers
-from napari_lymphoma.viewer.state.analysing import DRAWN, SCOPES
+from napari_lymphoma.viewer.state import regions
+from napari_lymphoma.viewer.state.analysing import SCOPES
 from napari_lymphoma.viewer.state.session import TOGGLE_KEY
 from napari_lymphoma.viewer.widgets.parts import (
     Dock,
@@ -65,14 +66,15 @@ class AnalyseDock(Dock):
             row("Model", self.models),
             self.accuracy,
             row(self.scope, self.devices, self.start),
-            ProgressRow(analysing.preparing),
+            ProgressRow(session.masking.task),
             self.progress,
             self.verdict,
             self.legend,
             self.overrule,
             self.readout,
             None,
-            ProgressRow(analysing.exporting),
+            ProgressRow(session.exporting.task),
+            ProgressRow(session.exporting.batch),
             row(
                 self.export,
                 self.folder,
@@ -85,7 +87,7 @@ class AnalyseDock(Dock):
         self.slides.activated.connect(lambda n: session.activate(session.documents[n]))
         self.models.activated.connect(lambda: session.models.choose(self.models.currentData()))
         self.devices.currentTextChanged.connect(lambda name: setattr(session.models, "device", name))
-        self.scope.activated.connect(lambda n: analysing.draw_regions() if SCOPES[n] == DRAWN else None)
+        self.scope.activated.connect(lambda n: SCOPES[n] == regions.DRAWN and regions.start_drawing(session))
         self.mpp.valueChanged.connect(lambda value: session.set_mpp(value or None))
         self.tissue.clicked.connect(self._show_tissue)
         self.overrule.clicked.connect(lambda: analysing.overrule(self.overrule.isChecked()))
@@ -171,12 +173,12 @@ class AnalyseDock(Dock):
             title="Export",
         )
         if answers:
-            self.session.analysing.export(**answers)
+            self.session.exporting.export(**answers)
 
     def _folder(self) -> None:
         folder = ask_path(self, "Folder of slides", "folder")
         if folder and (out := ask_path(self, "Folder for the results", "folder")):
-            self.session.analysing.analyse_folder(folder, out)
+            self.session.exporting.analyse_folder(folder, out)
 
     def _measure_cache(self, clear: bool = False) -> None:
         def work(run: object) -> int:

@@ -48,8 +48,8 @@ def test_the_edge_of_a_thin_biopsy_does_not_make_it_unfamiliar(drawn_model):
 def test_a_second_run_and_a_new_ensemble_decode_nothing(drawn_model, bundled, field, monkeypatch):
     first = nl.analyse(nl.Slide.from_array(field), drawn_model)
     monkeypatch.setattr(Preparation, "read", None)
-    assert np.array_equal(
-        nl.analyse(nl.Slide.from_array(field), drawn_model).probabilities, first.probabilities
+    assert nl.analyse(nl.Slide.from_array(field), drawn_model).probabilities == pytest.approx(
+        first.probabilities, abs=1e-6
     )
     assert len(nl.analyse(nl.Slide.from_array(field), bundled)) == 4
 

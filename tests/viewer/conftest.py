@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 import time
@@ -6,6 +7,8 @@ from typing import Any
 
 import pytest
 from helpers import patchwork, write_tiff
+from qtpy.QtCore import QEvent
+from qtpy.QtWidgets import QApplication
 
 from napari_lymphoma.exchange.history import History
 from napari_lymphoma.viewer.launch import PLUGIN, open_docks
@@ -56,6 +59,7 @@ class Window:
 
     def close(self):
         self.viewer.close()
+        QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
         self.settle()
 
 
@@ -70,6 +74,10 @@ def new_window(qtbot):
     for window in windows:
         if hasattr(window.viewer.window, "_qt_window"):
             window.close()
+    # A closed window that is collected while the next one draws takes the OpenGL context with it.
+    windows.clear()
+    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    gc.collect()
 
 
 @pytest.fixture

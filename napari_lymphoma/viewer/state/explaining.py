@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
-import shapely
 from qtpy.QtCore import QTimer
 
 from napari_lymphoma.analysis.heatmap import Heatmap, stream_heatmaps
@@ -13,12 +12,14 @@ from napari_lymphoma.analysis.tilemap import TileMap
 from napari_lymphoma.models.calibration import EXCLUDED
 from napari_lymphoma.slides.grid import covered
 from napari_lymphoma.viewer import layers
+from napari_lymphoma.viewer.state import regions
 from napari_lymphoma.viewer.state.tasks import Run
 
 if TYPE_CHECKING:
     from napari_lymphoma.viewer.state.session import Session
 
-OFF, SELECTED, VIEW, DRAWN = SCOPES = ("Off", "Selected tiles", "Current view", "Drawn regions")
+OFF, SELECTED = "Off", "Selected tiles"
+SCOPES = (OFF, SELECTED, regions.VIEW, regions.DRAWN)
 # Tiles from the middle of the view. Further out, single cells cannot be seen anyway.
 REACH = 20
 MOST_REMEMBERED = 4000
@@ -59,10 +60,8 @@ class Explaining:
 
     def configure(self, scope: str, label: int) -> None:
         self.scope, self.label = scope, max(label, 0)
-        if scope == DRAWN and self._session.analysing.drawn_regions().is_empty:
-            self._session.analysing.draw_regions()
-        if scope == DRAWN and (regions := self._session.overlays.get(layers.REGIONS)):
-            regions.events.data.connect(self._later)
+        if scope == regions.DRAWN and (layer := regions.start_drawing(self._session)):
+            layer.events.data.connect(self._later)
         self._session.overlays.set_visible(layers.SUBTYPE, scope == OFF)  # It would be taken for heat.
         self.refresh()
 
@@ -92,7 +91,10 @@ class Explaining:
         self._later()
         if not (document and document.result and len(document.selection)):
             self._outlining.cancel()
-            session.overlays.remove(layers.SELECTION)
+            if document is None:
+                session.overlays.remove(layers.SELECTION)
+            elif outline := session.overlays.get(layers.SELECTION):
+                outline.data = np.zeros((1, 1, 4), np.uint8)
             return
         result, rows, mpp = document.result, document.selection, document.mpp
 
@@ -117,11 +119,7 @@ class Explaining:
             return
         result, scope, known = document.result, self.scope, self._maps
         selection, label, mpp = document.selection, min(self.label, len(model.classes) - 1), document.mpp
-        region = (
-            session.analysing.drawn_regions()
-            if scope == DRAWN
-            else shapely.box(*view[:2], view.x + view.width, view.y + view.height)
-        )
+        region = regions.drawn(session) if scope == regions.DRAWN else regions.in_view(session)
         side = max(baseline.shape[-1] for baseline in model.explainer.baselines)
 
         def show(heatmap: Heatmap, plane: np.ndarray) -> None:

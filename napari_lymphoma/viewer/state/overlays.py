@@ -59,9 +59,11 @@ class Overlays:
         return layer
 
     def remove(self, *roles: str) -> None:
-        for layer in self.all():
-            if layer.metadata[ROLE] in roles:
-                self._viewer.layers.remove(layer)
+        """Slow, since napari collects garbage each time: prefer refilling a layer to replacing it."""
+        if unwanted := [layer for layer in self.all() if layer.metadata[ROLE] in roles]:
+            with self._viewer.layers.batched_update():
+                for layer in unwanted:
+                    self._viewer.layers.remove(layer)
 
     def keep_above(self, layer: Any) -> None:
         stack = self._viewer.layers

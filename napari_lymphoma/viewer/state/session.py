@@ -18,8 +18,11 @@ from napari_lymphoma.slides.source import Box
 from napari_lymphoma.viewer import layers
 from napari_lymphoma.viewer.state.analysing import Analysing
 from napari_lymphoma.viewer.state.document import Document, slide_for_foreign_layer
+from napari_lymphoma.viewer.state.exporting import Exporting
 from napari_lymphoma.viewer.state.labelling import Labelling
+from napari_lymphoma.viewer.state.masking import Masking
 from napari_lymphoma.viewer.state.model_choice import ModelChoice
+from napari_lymphoma.viewer.state.opengl import make_context_current
 from napari_lymphoma.viewer.state.overlays import Overlays
 from napari_lymphoma.viewer.state.tasks import Courier, Queue, Task
 
@@ -61,9 +64,11 @@ class Session:
         self._tasks: list[Task] = []
         self._takes_foreign_layers = False
         self.models = ModelChoice(self)
-        self.analysing, self.labelling = Analysing(self), Labelling(self)
+        self.masking, self.analysing = Masking(self), Analysing(self)
+        self.labelling, self.exporting = Labelling(self), Exporting(self)
         # napari holds a partial strongly, so the session lives exactly as long as its viewer.
         viewer.layers.events.inserted.connect(partial(Session._on_inserted, self))
+        viewer.layers.events.removing.connect(lambda _: make_context_current(viewer))
         viewer.layers.events.removed.connect(self._on_removed)
         viewer.layers.selection.events.active.connect(self._on_layer_chosen)
         viewer.scene.camera.events.center.connect(self._on_camera)
@@ -93,10 +98,6 @@ class Session:
     @property
     def busy(self) -> bool:
         return self.queue.pending > 0 or any(task.busy for task in self._tasks)
-
-    def cancel_all(self) -> None:
-        for task in self._tasks:
-            task.cancel()
 
     def tell(self, message: str) -> None:
         self.told.emit(message, False)
@@ -195,6 +196,8 @@ class Session:
         for document in [d for d in self.documents if d.layer is event.value]:
             self.documents.remove(document)
             self.analysing.forget(document)
+            if document is self.active:
+                self.masking.task.cancel()
             was_active, self.active = (
                 self.active is document,
                 None if self.active is document else self.active,

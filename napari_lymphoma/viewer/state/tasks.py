@@ -14,9 +14,9 @@ from qtpy.QtCore import Signal as QtSignal
 
 from napari_lymphoma.base.errors import CancelledError, LymphomaError, describe
 from napari_lymphoma.base.progress import Step
-from napari_lymphoma.viewer.state.mesa import keep_triton_out
+from napari_lymphoma.viewer.state.opengl import keep_triton_out
 
-REPORT_SECONDS = 0.1
+REPORT_SECONDS = 0.25
 Result = TypeVar("Result")
 log = logging.getLogger(__name__)
 
@@ -60,6 +60,15 @@ class Run:
     def post(self, function: Callable[..., object], *arguments: Any) -> None:
         """Dropped if the run is cancelled by the time it arrives, so that nothing stale is shown."""
         self._task.courier.post(lambda: self.cancelled.is_set() or function(*arguments))
+
+    def post_and_rest(self, function: Callable[..., object], *arguments: Any) -> None:
+        """For slow calls in a row: the window gets to draw and take input between them."""
+        arrived = threading.Event()
+        self.post(function, *arguments)
+        self.post(arrived.set)
+        while not (arrived.wait(0.05) or self.cancelled.is_set()) and threading.main_thread().is_alive():
+            pass
+        self.cancelled.wait(0.03)
 
 
 class Task:
