@@ -11,6 +11,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+import shapely
 from skimage.data import immunohistochemistry
 
 import napari_lymphoma as nl
@@ -73,6 +74,25 @@ def unfamiliar(data: Path) -> dict[str, Any]:
     return found | {"NIA at a quarter": shares(map(nl.Slide.from_array, small))}
 
 
+def quality(data: Path) -> dict[str, float]:
+    """The share of tiles excluded when the middle tile of each of 60 NIA fields is spoilt."""
+    model = nl.load_model()
+    spoil = {
+        "blurred by 1.5 µm": lambda tile: cv2.GaussianBlur(tile, (0, 0), 3),
+        "green ink": lambda tile: tile * np.array([0.2, 0.9, 0.5]),
+        "blue ink": lambda tile: tile * np.array([0.15, 0.45, 1.0]),
+        "folded double": lambda tile: tile * (tile[::-1] / 255),
+    }
+    excluded: dict[str, list[bool]] = {name: [] for name in spoil}
+    for path in list(find_slides(data / "nia"))[::5]:
+        for name, change in spoil.items():
+            field = cv2.imread(str(path))[..., ::-1].copy()
+            field[224:448, 224:448] = change(field[224:448, 224:448])
+            result = nl.analyse(nl.Slide.from_array(field), model, region=shapely.box(230, 230, 440, 440))
+            excluded[name].append(result.calls[0] == EXCLUDED)
+    return {name: float(np.mean(found)) for name, found in excluded.items()}
+
+
 def faithfulness(data: Path) -> dict[str, Any]:
     """Blank a fifth of a tile with its mean colour, on cases that the model has not seen."""
     samples = nl.read_data(data / "nia")
@@ -128,7 +148,7 @@ def taught(data: Path) -> dict[str, Any]:
 
 def main(data: Path, work: Path, *parts: str) -> None:
     work.mkdir(parents=True, exist_ok=True)
-    for part in (unfamiliar, faithfulness, taught, averaged, boosted):
+    for part in (unfamiliar, quality, faithfulness, taught, averaged, boosted):
         stored = work / f"{part.__name__}.json"
         if not parts or part.__name__ in parts:
             if not stored.exists():

@@ -11,6 +11,7 @@ from napari_lymphoma.slides.tissue import Tissue, channel_range, is_bright_glass
 
 FAULTS = ("", "unreadable", "nearly empty", "pen mark", "blurred", "fold", "tissue edge")
 EDGE = FAULTS.index("tissue edge")
+PALEST_FOLD = 0.9
 MEASURES = ("damaged", "empty", "ink", "sharpness", "density")
 
 
@@ -20,9 +21,12 @@ def _density(pixels: np.ndarray) -> np.ndarray:
 
 def measure(tile: np.ndarray, damaged: bool) -> np.ndarray:
     """The `MEASURES` of one tile."""
-    grey = cv2.cvtColor(tile, cv2.COLOR_RGB2GRAY)
-    spread = cv2.meanStdDev(grey)[1].item()
-    detail = cv2.meanStdDev(cv2.Laplacian(cv2.blur(grey, (2, 2)), cv2.CV_16S))[1].item()
+    grey = cv2.cvtColor(tile, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    # Halved, since the finest detail is sensor and JPEG noise, which is there in focus or not.
+    grey = cv2.resize(grey, (112, 112), interpolation=cv2.INTER_AREA)
+    soft = cv2.GaussianBlur(grey, (3, 3), 0)
+    bands = grey, grey - soft, soft - cv2.blur(soft, (5, 5))
+    spread, fine, broad = (cv2.meanStdDev(band)[1].item() for band in bands)
     # At a quarter of the size a nucleus is a pixel or two, so only broad marks keep their colour.
     small = cv2.resize(tile, (56, 56), interpolation=cv2.INTER_AREA)
     darkest, brightest = channel_range(small)
@@ -32,7 +36,7 @@ def measure(tile: np.ndarray, damaged: bool) -> np.ndarray:
     ink = (green > red + 25) | ((blue > red + 70) & (green > red - 5)) | (coarse.max(-1).ravel() < 28)
     ink |= (red > green + 110) & (red > blue + 100)
     dense = np.sort(_density(coarse), axis=None)[-40]
-    return np.array([damaged, empty, ink.mean(), detail / (spread + 2), dense], np.float32)
+    return np.array([damaged, empty, ink.mean(), fine / (broad + 0.1), dense], np.float32)
 
 
 def usual_density(overview: np.ndarray, tissue: Tissue) -> float:
@@ -54,8 +58,8 @@ def on_edge(grid: Grid, positions: np.ndarray, tissue: Tissue) -> np.ndarray:
 class QualityLimits(Record):
     empty: float = 0.7
     ink: float = 0.15
-    sharpness: float = 0.09
-    fold: float = 1.7
+    sharpness: float = 0.42
+    fold: float = 1.5
 
     def admitting(self, measures: np.ndarray) -> Self:
         """Widened so that tiles like these are kept: what a model is taught, it may judge."""
@@ -64,7 +68,7 @@ class QualityLimits(Record):
             update={
                 "empty": max(self.empty, float(empty)),
                 "ink": max(self.ink, float(ink)),
-                "sharpness": min(self.sharpness, 0.8 * float(sharpness)),
+                "sharpness": min(self.sharpness, 0.85 * float(sharpness)),
             }
         )
 
@@ -76,6 +80,6 @@ class QualityLimits(Record):
             empty > self.empty,
             ink > self.ink,
             sharpness < self.sharpness,
-            density > max(self.fold * usual, 1.0),
+            density > max(self.fold * usual, PALEST_FOLD),
         ]
         return np.select(found, list(range(1, EDGE)), 0).astype(np.uint8)

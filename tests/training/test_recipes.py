@@ -1,5 +1,7 @@
 """Every recipe is trained, saved, loaded, applied and explained, at a small size."""
 
+import json
+
 import cv2
 import numpy as np
 import pytest
@@ -106,7 +108,9 @@ def test_other_foundation_loaders_on_small_stand_ins(tmp_path, name, width):
         swiglu = {"mlp_layer": timm.layers.SwiGLUPacked, "act_layer": torch.nn.SiLU}
         sizes |= {"reg_tokens": 4} if "Virchow" in name else {}
         network = timm.create_model("vit_tiny_patch16_224", **sizes, **(swiglu if "Virchow" in name else {}))
-        timm.models._hub.save_for_hf(network, tmp_path, model_args=sizes, safe_serialization=True)
+        config = {"architecture": "vit_tiny_patch16_224", "model_args": sizes, "pretrained_cfg": {}}
+        (tmp_path / "config.json").write_text(json.dumps(config))
+        safetensors.torch.save_file(network.state_dict(), tmp_path / "model.safetensors")
     encoders = [{"kind": "foundation", "name": name, "weights": str(tmp_path)}]
     recipe = nl.make_recipe("local", base=name, encoders=encoders, classifiers=LINEAR, folds=2)
     model = nl.train(drawn(2, 256, 256), recipe)

@@ -239,9 +239,9 @@ def test_gradcam_in_a_fresh_window_does_not_crash_under_mesa(new_window, slide):
     assert b"explained" in subprocess.check_output([sys.executable, "-c", code, slide], timeout=200)
 
 
-def test_the_controllers_need_no_window_and_leave_stacks_alone(qtbot, field, tmp_path):
+def test_the_controllers_need_no_window_and_leave_stacks_alone(qtbot, field):
     viewer = ViewerModel()
-    (stack,) = viewer.open(str(write_tiff(tmp_path / "stack.tif", np.stack([field] * 2))), plugin="napari")
+    stack = viewer.add_image(np.stack([field] * 2))
     viewer.add_image(field)
     session = session_for(viewer)
     session.take_foreign_layers()

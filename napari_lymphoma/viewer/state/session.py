@@ -233,7 +233,7 @@ class Session:
             self.viewer.layers.selection.active = document.layer
             bar = self.viewer.canvas.overlays.scale_bar
             bar.visible, bar.box = document.slide.scale is not None, True
-            self.viewer.fit_to_view(layers=[document.layer])
+            self._look_at(document, document.slide.bounds, share=0.95)
             self._on_camera()
         self.slides_changed.emit()
         self.result_changed.emit()
@@ -274,8 +274,12 @@ class Session:
         if document not in self.documents or document.result is None:
             return
         self.select({document: np.array([row])})
-        x, y, width, height = document.result.boxes[row]
-        mpp_x, mpp_y = document.mpp
-        camera = self.viewer.scene.camera
-        camera.center = (y + (height - 1) / 2) * mpp_y, (x + (width - 1) / 2) * mpp_x
-        camera.zoom = min(self.viewer.canvas.size) / (3 * width * mpp_x)
+        self._look_at(document, Box(*document.result.boxes[row].tolist()), share=1 / 3)
+
+    def _look_at(self, document: Document, box: Box, share: float) -> None:
+        """Centre the box, filling that share of the canvas."""
+        (mpp_x, mpp_y), camera = document.mpp, self.viewer.scene.camera
+        camera.center = (box.y + (box.height - 1) / 2) * mpp_y, (box.x + (box.width - 1) / 2) * mpp_x
+        camera.zoom = (
+            share * np.divide(self.viewer.canvas.size, (box.height * mpp_y, box.width * mpp_x)).min()
+        )
