@@ -41,9 +41,11 @@ def measure(tile: np.ndarray, damaged: bool) -> np.ndarray:
 
 def usual_density(overview: np.ndarray, tissue: Tissue) -> float:
     """The optical density of the slide's darker tissue, which a fold is judged against."""
-    pixels = cv2.resize(overview, tissue.mask.shape[::-1], interpolation=cv2.INTER_NEAREST)
-    stride = max(1, max(pixels.shape) // 400)
-    inside = pixels[::stride, ::stride][tissue.mask[::stride, ::stride] > 0]
+    # Averaged over patches as large as those that `measure` uses: single nuclei are darker than any fold.
+    shrink = max(1, 16 / tissue.step, max(tissue.mask.shape) / 400)
+    size = tuple(max(1, round(side / shrink)) for side in tissue.mask.shape[::-1])
+    mask = cv2.resize(tissue.mask, size, interpolation=cv2.INTER_NEAREST)
+    inside = cv2.resize(overview, size, interpolation=cv2.INTER_AREA)[mask > 0]
     return float(np.quantile(_density(inside), 0.75)) if len(inside) else 1.0
 
 
