@@ -123,6 +123,9 @@ class GradCam:
         """Tile x class x Y x X, for prepared tiles. Negative values speak against the class."""
         with self._lock:
             batches = [self._raw(tiles[n : n + BATCH]) for n in range(0, len(tiles), BATCH)]
+            # Tensors left here make the library's destructor print a traceback at exit.
+            recorder = self._cam.activations_and_grads
+            recorder.activations, recorder.gradients = [], []
         return np.concatenate(batches) / self.explainer.scale
 
 
