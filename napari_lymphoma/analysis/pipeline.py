@@ -19,8 +19,7 @@ from napari_lymphoma.base.threads import core_count, map_ahead
 from napari_lymphoma.features import cache
 from napari_lymphoma.features.devices import choose_device
 from napari_lymphoma.features.extractor import find_foreground, tile_positions
-from napari_lymphoma.features.quality import EDGE, on_edge, usual_density
-from napari_lymphoma.models.calibration import UNFAMILIAR
+from napari_lymphoma.features.quality import slide_reference
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.slides.grid import Grid, covered, plan_grid
 from napari_lymphoma.slides.slide import Slide
@@ -86,16 +85,14 @@ def analyse(
     check_brightfield(slide, progress)
     tissue = tissue or find_foreground(slide, grid, progress)
     positions = tile_positions(grid, tissue)
-    edge = on_edge(grid, positions, tissue)
     if region is not None:
-        reached = covered(grid.boxes(positions), region) > 0
-        positions, edge = positions[reached], edge[reached]
+        positions = positions[covered(grid.boxes(positions), region) > 0]
     if not len(positions):
         what = "white cell" if model.recipe.tiling.cells else "tissue"
         raise LymphomaError(f"No {what} was found in {'that part of ' * (region is not None)}{slide.name}.")
 
     boxes, total = grid.boxes(positions), len(positions)
-    usual = usual_density(slide.overview(), tissue)
+    reference = slide_reference(slide, tissue)
     about = Provenance(
         slide=slide.name,
         identity=slide.identity,
@@ -112,9 +109,7 @@ def analyse(
 
     def work(rows: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
         measures, vectors = model.extractor.features(lambda: slide, store, boxes[rows], device, total)
-        judged, faults = model.head.judge(vectors), model.quality.faults(measures, usual)
-        # Glass makes a tile unfamiliar, which says nothing about the tissue of a thin biopsy.
-        faults[(faults == 0) & edge[rows] & (judged.calls == UNFAMILIAR)] = EDGE
+        judged, faults = model.head.judge(vectors), model.quality.faults(measures, reference)
         return rows, (
             judged.probabilities.astype(np.float32),
             judged.calls.astype(np.int16),

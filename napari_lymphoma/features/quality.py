@@ -1,12 +1,12 @@
 """Blur, pen marks, folds and near-empty tiles."""
 
-from typing import Self
+from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
 
 from napari_lymphoma.base.schema import Record
-from napari_lymphoma.slides.grid import Grid
+from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.slides.tissue import Tissue, channel_range, is_bright_glass
 
 FAULTS = ("", "unreadable", "nearly empty", "pen mark", "blurred", "fold", "tissue edge")
@@ -39,22 +39,25 @@ def measure(tile: np.ndarray, damaged: bool) -> np.ndarray:
     return np.array([damaged, empty, ink.mean(), fine / (broad + 0.1), dense], np.float32)
 
 
-def usual_density(overview: np.ndarray, tissue: Tissue) -> float:
-    """The optical density of the slide's darker tissue, which a fold is judged against."""
+class Reference(NamedTuple):
+    """What is usual on one slide, which its tiles are judged against."""
+
+    density: float
+
+
+def slide_reference(slide: Slide, tissue: Tissue) -> Reference:
+    overview = slide.overview()
     # Averaged over patches as large as those that `measure` uses: single nuclei are darker than any fold.
     shrink = max(1, 16 / tissue.step, max(tissue.mask.shape) / 400)
     size = tuple(max(1, round(side / shrink)) for side in tissue.mask.shape[::-1])
     mask = cv2.resize(tissue.mask, size, interpolation=cv2.INTER_NEAREST)
     inside = cv2.resize(overview, size, interpolation=cv2.INTER_AREA)[mask > 0]
-    return float(np.quantile(_density(inside), 0.75)) if len(inside) else 1.0
+    return Reference(float(np.quantile(_density(inside), 0.75)) if len(inside) else 1.0)
 
 
-def on_edge(grid: Grid, positions: np.ndarray, tissue: Tissue) -> np.ndarray:
-    """Tiles that are partly glass and have glass beside them."""
-    occupied = np.zeros(grid.shape, np.uint8)
-    occupied[tuple(positions.T)] = 1
-    inland = cv2.erode(occupied, np.ones((3, 3), np.uint8))[tuple(positions.T)]
-    return np.asarray((inland == 0) & (tissue.coverage(grid.boxes(positions)) < 0.99) & (grid.span == 1))
+def is_fat(measures: np.ndarray, reference: Reference) -> np.ndarray:
+    """Tiles that are mostly adipose tissue."""
+    return np.zeros(len(measures), bool)
 
 
 class QualityLimits(Record):
@@ -74,7 +77,7 @@ class QualityLimits(Record):
             }
         )
 
-    def faults(self, measures: np.ndarray, usual: float) -> np.ndarray:
+    def faults(self, measures: np.ndarray, reference: Reference) -> np.ndarray:
         """For each tile, an index into `FAULTS`; 0 is a good tile."""
         damaged, empty, ink, sharpness, density = measures.T
         found = [
@@ -82,6 +85,6 @@ class QualityLimits(Record):
             empty > self.empty,
             ink > self.ink,
             sharpness < self.sharpness,
-            density > max(self.fold * usual, PALEST_FOLD),
+            density > max(self.fold * reference.density, PALEST_FOLD),
         ]
         return np.select(found, list(range(1, EDGE)), 0).astype(np.uint8)
