@@ -46,7 +46,8 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
-        scratch.write_text(text, encoding="utf-8", newline="")
+        # A path that is not UTF-8 holds surrogates. Escaped so, they survive a trip through JSON.
+        scratch.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
 
 
 def read_text(path: Path, limit: int) -> str:
@@ -75,6 +76,11 @@ def is_clutter(path: Path) -> bool:
 def natural_order(path: Path) -> list[str]:
     """A sort key that puts tile_2 before tile_10."""
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", str(path))]
+
+
+def readable(text: str) -> str:
+    """Text that any file, figure or terminal takes, though it holds a file name that is not UTF-8."""
+    return re.sub("[\ud800-\udfff]", "\N{REPLACEMENT CHARACTER}", text)
 
 
 def safe_name(text: str) -> str:
