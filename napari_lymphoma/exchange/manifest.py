@@ -1,52 +1,75 @@
 """Read a data set: a manifest, a folder that holds one, or a folder of class folders."""
 
-import csv
-import io
 import re
+import unicodedata
 from dataclasses import replace
 from pathlib import Path
 
 from napari_lymphoma.base.errors import LymphomaError
-from napari_lymphoma.base.files import is_clutter, read_text
+from napari_lymphoma.base.files import is_clutter, readable
 from napari_lymphoma.exchange.annotation_files import read_annotations
+from napari_lymphoma.exchange.spreadsheet import Row, read_rows
 from napari_lymphoma.slides.opening import find_slides, open_slide
 from napari_lymphoma.training.samples import Sample, case_from_name
 
-MAX_BYTES = 32 << 20
-HEADER_WITHIN_ROWS = 20
-Row = dict[str, str]
+# How R, pandas, SPSS, databases and spreadsheets in several languages write an empty cell.
+MISSING = {
+    "na", "n/a", "n.a.", "#n/a", "#n/a n/a", "#na", "<na>", "nan", "-nan", "null", "#null!", "\\n",
+    "#nv", "#n/d", "#n/b", ".", "?",
+}  # fmt: skip
+# These can be a class, such as a grade or a negative stain, but nothing else.
+MISSING_UNLESS_A_LABEL = {"none", "unknown", "missing", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
+FORMULA_ERRORS = {"#ref!", "#value!", "#name?", "#div/0!", "#num!"}
+# Names that are probably meant as a column, in lower case and with only their letters and digits.
+NEAR_MISSES = {
+    "case": r"(case|patient|subject|donor|participant).*|pat(id|no|nr)?|pid|mrn",
+    "mpp": r".*mpp.*|mmp|(pixel|px)(size|spacing|width).*|(um|μm|microns?|micromet(er|re)s?)(per)?(px|pixel)"
+    r"|(resolution|spacing|scale)(um|μm).*|resolution|spacing|physicalsize.*",
+    "annotations": r"(an+otations?|annots?|rois?|geojson|xml)(file|path|filename|geojson|json|xml)?s?",
+    "label": r"(class)?(label|lable)s?(name)?",
+}
 
 
-def _rows(path: Path) -> list[tuple[int, Row]]:
-    """Each row with its number as a spreadsheet shows it. The header decides the delimiter."""
-    text = read_text(path, MAX_BYTES)
-    for delimiter in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        try:
-            table = [[cell.strip() for cell in row] for row in reader]
-        except csv.Error as error:
-            raise LymphomaError(f"{path.name}, row {reader.line_num}: {error}.") from error
-        for start, cells in enumerate(table[:HEADER_WITHIN_ROWS]):
-            header = [cell.casefold() for cell in cells]
-            if "file" not in header:
-                continue
-            if twice := [name for name in header if name and header.count(name) > 1]:
-                raise LymphomaError(f"{path.name} has two columns called '{twice[0]}'.")
-            if "case" not in header and (near := [n for n in header if re.match("case|patient", n)]):
-                raise LymphomaError(f"{path.name} has no 'case' column; if '{near[0]}' is it, rename that.")
-            rows = [(n, row) for n, row in enumerate(table[start + 1 :], start + 2) if any(row)]
-            for number, row in rows:
-                if any(row[len(header) :]):
-                    raise LymphomaError(f"{path.name}, row {number}: it has more cells than the header.")
-            return [(n, dict.fromkeys(header, "") | dict(zip(header, row, strict=False))) for n, row in rows]
-    raise LymphomaError(f"{path.name} has no header row with a 'file' column.")
+def _without_missing(row: Row, label_column: str) -> Row:
+    """The cells that are used, with each spelling of "missing" as an empty one."""
+    cells = {"file": row["file"]}
+    for column in ("case", "mpp", "annotations", label_column):
+        cell = row.get(column, "")
+        if cell.casefold() in FORMULA_ERRORS:
+            raise LymphomaError(f"its {column} is {cell}, a spreadsheet's failed formula")
+        missing = MISSING if column == label_column else MISSING | MISSING_UNLESS_A_LABEL
+        cells[column] = "" if cell.casefold() in missing else cell
+    return cells
+
+
+def _check_columns(header: list[str], label_column: str, manifest: str) -> None:
+    """Ask about a column that was probably meant as one of ours. To ignore it would change the result."""
+    others = [name for name in header if name not in ("file", label_column, *NEAR_MISSES)]
+    for column, pattern in NEAR_MISSES.items():
+        if column in header or (column == "label" and label_column != "label"):
+            continue
+        for name in others:
+            if re.fullmatch(pattern, re.sub(r"[\W_]", "", name)):
+                raise LymphomaError(
+                    f"{manifest} has no '{column}' column; if '{name}' is it, rename that. "
+                    f"If it is not, add an empty column called '{column}'."
+                )
+    if label_column not in header and "annotations" not in header:
+        raise LymphomaError(
+            f"{manifest} has no '{label_column}' column, only {', '.join(filter(None, header))}; "
+            "rename the column of classes, or name it with --label-column."
+        )
 
 
 def _existing(folder: Path, name: str) -> Path:
-    path = folder / name.replace("\\", "/")
-    if not name or not path.exists():
-        raise LymphomaError(f"the file '{name}' does not exist")
-    return path
+    if not name:
+        raise LymphomaError("it names no file")
+    typed = name.replace("\\", "/")
+    # macOS writes an accent as a character of its own, and other systems join it to its letter.
+    for spelling in (typed, unicodedata.normalize("NFC", typed), unicodedata.normalize("NFD", typed)):
+        if (folder / spelling).exists():
+            return folder / spelling
+    raise LymphomaError(f"the file '{name}' does not exist")
 
 
 def _pixel_size(text: str) -> float | None:
@@ -57,14 +80,19 @@ def _pixel_size(text: str) -> float | None:
     return float(text.replace(",", "."))
 
 
-def _sample(folder: Path, row: Row, label_column: str) -> Sample:
-    path, label = _existing(folder, row["file"]), row.get(label_column) or None
-    sample = Sample(
-        path, label, row.get("case") or case_from_name(path.name), _pixel_size(row.get("mpp", ""))
-    )
-    if not row.get("annotations"):
+def _lacks(written: Row, column: str) -> str:
+    """Says so if the cell only stands for an empty one."""
+    cell = written.get(column)
+    return f"it has no {column}" + (f" ('{cell}' is an empty cell)" if cell else "")
+
+
+def _sample(folder: Path, written: Row, label_column: str) -> Sample:
+    row = _without_missing(written, label_column)
+    path, label = _existing(folder, row["file"]), row[label_column] or None
+    sample = Sample(path, label, row["case"] or case_from_name(path.name), _pixel_size(row["mpp"]))
+    if not row["annotations"]:
         if label is None:
-            raise LymphomaError(f"it has no {label_column}")
+            raise LymphomaError(_lacks(written, label_column))
         return sample
     with open_slide(path) as slide:
         drawn = read_annotations(_existing(folder, row["annotations"]), slide.bounds[:2])
@@ -79,16 +107,19 @@ def _sample(folder: Path, row: Row, label_column: str) -> Sample:
 
 
 def _from_manifest(path: Path, label_column: str) -> list[Sample]:
-    rows, samples = _rows(path), []
+    header, rows = read_rows(path, required="file")
+    _check_columns(header, label_column, path.name)
+    samples = []
     for number, row in rows:
         try:
-            samples.append(_sample(path.parent, row, label_column.casefold()))
+            samples.append(_sample(path.parent, row, label_column))
         except LymphomaError as error:
             raise LymphomaError(f"{path.name}, row {number}: {str(error).rstrip('.')}.") from error
-    if any(row.get("case") for _, row in rows):
-        for (number, _), sample in zip(rows, samples, strict=True):
+    if any(_without_missing(row, label_column)["case"] for _, row in rows):
+        for (number, row), sample in zip(rows, samples, strict=True):
             if not sample.case:
-                raise LymphomaError(f"{path.name}, row {number}: it has no case, though other rows do.")
+                lack = _lacks(row, "case")
+                raise LymphomaError(f"{path.name}, row {number}: {lack}, though other rows do.")
     return samples
 
 
@@ -101,10 +132,10 @@ def read_data(data: str | Path, label_column: str = "label") -> list[Sample]:
         [entry for entry in entries if entry.name.lower() == "manifest.csv"] if path.is_dir() else [path]
     )
     if manifests:
-        samples = _from_manifest(manifests[0], label_column)
+        samples = _from_manifest(manifests[0], label_column.strip().casefold())
     else:
         samples = [
-            Sample(file, folder.name.strip(), case_from_name(file.name))
+            Sample(file, readable(folder.name).strip(), case_from_name(file.name))
             for folder in entries
             if folder.is_dir()
             for file in find_slides(folder)
