@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import openslide
+from PIL import ImageCms
 
 from napari_lymphoma.slides.source import Box, Description, Patch, undecodable
 from napari_lymphoma.slides.srgb import ToSrgb, icc_transform
@@ -12,13 +13,20 @@ MANY_FILES = {"mirax", "dicom", "hamamatsu", "trestle"}
 SMALLEST_RETRY = 256
 
 
+def _profile(slide: openslide.OpenSlide) -> bytes | None:
+    try:
+        profile = slide.color_profile
+    except ImageCms.PyCMSError:  # The profile is damaged; the pixels may well be sound.
+        return None
+    return profile.tobytes() if profile else None
+
+
 class OpenSlideSource:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._slide = slide = openslide.OpenSlide(path)
         self._downsamples = slide.level_downsamples
-        profile = slide.color_profile
-        self._to_srgb = ToSrgb(transform=icc_transform(profile.tobytes() if profile else None))
+        self._to_srgb = ToSrgb(transform=icc_transform(_profile(slide)))
 
         def number(name: str) -> float:
             return float(slide.properties.get(f"openslide.{name}", 0))

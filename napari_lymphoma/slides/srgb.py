@@ -22,12 +22,17 @@ def full_scale(sample: np.ndarray) -> float:
 
 
 def icc_transform(profile: bytes | None, mode: str = "RGB") -> ImageCms.ImageCmsTransform | None:
+    """None if there is nothing to convert. A profile that cannot be used is ignored, as viewers do."""
     if not profile:
         return None
-    stored = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-    if stored.profile.xcolor_space.strip() != mode:
+    mode = "RGB" if mode == "YCbCr" else mode
+    try:
+        stored = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        if stored.profile.xcolor_space.strip() != mode:
+            return None
+        transform = ImageCms.buildTransform(stored, ImageCms.createProfile("sRGB"), mode, "RGB")
+    except (OSError, ValueError, ImageCms.PyCMSError):
         return None
-    transform = ImageCms.buildTransform(stored, ImageCms.createProfile("sRGB"), mode, "RGB")
     if mode == "RGB":  # Most profiles are sRGB under some name, and converting them only costs time.
         probe = np.random.default_rng(0).integers(0, 256, (16, 16, 3), np.uint8)
         if np.allclose(np.asarray(transform.apply(Image.fromarray(probe))), probe, atol=2, rtol=0):
@@ -53,6 +58,8 @@ class ToSrgb:
         colour = samples[..., :bands]
         if self.mode != "RGB" or self.transform:
             image = Image.frombytes(self.mode, colour.shape[1::-1], colour.tobytes())
+            if self.mode == "YCbCr":  # Its profile describes the RGB that it stands for.
+                image = image.convert("RGB")
             converted = self.transform.apply(image) if self.transform else image.convert("RGB")
             colour = np.asarray(converted)
         if samples.shape[-1] > bands and samples[..., bands].min() < 255:
