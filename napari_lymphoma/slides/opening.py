@@ -2,18 +2,23 @@
 
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import openslide
+import tifffile
 from PIL import ImageCms
 
 from napari_lymphoma.base.errors import LymphomaError
-from napari_lymphoma.base.files import is_clutter, natural_order
+from napari_lymphoma.base.files import is_clutter, natural_order, readable
+from napari_lymphoma.slides import tiff_metadata
 from napari_lymphoma.slides.openslide_source import OpenSlideSource
 from napari_lymphoma.slides.picture_source import DECODERS, open_picture
 from napari_lymphoma.slides.slide import Slide, content_identity
 from napari_lymphoma.slides.source import Source
-from napari_lymphoma.slides.tiff_source import is_jpeg, open_tiff
+from napari_lymphoma.slides.tiff_scenes import open_tiff
+from napari_lymphoma.slides.tiff_source import JPEG
+from napari_lymphoma.slides.turned_source import is_turned
 
 FOREIGN_FORMATS = {
     ".czi": "Zeiss CZI", ".vsi": "Olympus VSI", ".isyntax": "Philips iSyntax", ".lif": "Leica LIF",
@@ -21,14 +26,37 @@ FOREIGN_FORMATS = {
 }  # fmt: skip
 SUFFIXES = (
     ".svs", ".ndpi", ".mrxs", ".scn", ".bif", ".dcm", ".vms", ".vmu", ".svslide", ".tif", ".tiff",
-    ".btf", ".tf8", ".png", ".jpg", ".jpeg", ".bmp", *FOREIGN_FORMATS,
+    ".btf", ".qptiff", ".tf8", ".png", ".jpg", ".jpeg", ".bmp", *FOREIGN_FORMATS,
 )  # fmt: skip
+RESULT_IMAGES = {"overview.png", "probabilities.ome.tif", "classes.ome.tif", "gradcam.ome.tif"}
+TILE_TABLE_START = b"minx,miny,"
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 # What the decoders raise for a file that is not what it claims to be.
 READ_ERRORS = (
     OSError, ValueError, SyntaxError, RuntimeError, LookupError, ArithmeticError, TypeError,
     struct.error, openslide.OpenSlideError, ImageCms.PyCMSError,
 )  # fmt: skip
+
+
+def _needs_openslide(path: Path) -> bool:
+    vendor = openslide.OpenSlide.detect_format(path)
+    if vendor != "aperio":
+        return vendor not in (None, "generic-tiff")
+    with tifffile.TiffFile(path) as tiff:
+        page = tiff.pages.first
+        # tifffile decodes Aperio's JPEG about twice as fast, and OpenSlide sees no planes or turns.
+        turned = is_turned(tiff_metadata.orientation(page))
+        return not (page.compression in JPEG or turned or tiff_metadata.has_focal_planes(tiff))
+
+
+def _foreign_source(path: Path, format_name: str) -> Source:
+    # Never as a plain TIFF: a VSI file is one, but holds only a preview.
+    if _needs_openslide(path):
+        with suppress(openslide.OpenSlideError):
+            return OpenSlideSource(path)
+    raise LymphomaError(
+        f"OpenSlide cannot read this {format_name} file; convert it to OME-TIFF with QuPath or bfconvert"
+    )
 
 
 def _source(path: Path) -> Source:
@@ -39,17 +67,9 @@ def _source(path: Path) -> Source:
         raise LymphomaError("the file is empty")
     if suffix == ".mrxs" and not (path.with_suffix("") / "Slidedat.ini").is_file():
         raise LymphomaError(f"an MRXS slide needs its folder '{path.stem}' beside it")
-    vendor = openslide.OpenSlide.detect_format(path)
     if suffix in FOREIGN_FORMATS:
-        try:
-            return OpenSlideSource(path)
-        except openslide.OpenSlideError as error:
-            raise LymphomaError(
-                f"OpenSlide cannot read this {FOREIGN_FORMATS[suffix]} file; "
-                "convert it to OME-TIFF with QuPath or bfconvert"
-            ) from error
-    # tifffile decodes Aperio's JPEG about twice as fast as OpenSlide does.
-    if vendor not in (None, "generic-tiff") and not (vendor == "aperio" and is_jpeg(path)):
+        return _foreign_source(path, FOREIGN_FORMATS[suffix])
+    if _needs_openslide(path):
         return OpenSlideSource(path)
     if head.startswith(TIFF_SIGNATURES):
         return open_tiff(path)
@@ -59,21 +79,29 @@ def _source(path: Path) -> Source:
     raise LymphomaError("it is not a slide, TIFF, PNG, JPEG or BMP image")
 
 
+def _series_of(file: Path) -> str:
+    """From the file's own header. OpenSlide would read every file in the folder to say."""
+    import pydicom  # Slow to import, and few users have DICOM.
+
+    try:
+        header = pydicom.dcmread(file, stop_before_pixels=True)
+        return f"{header.SOPClassUID} {header.SeriesInstanceUID}"
+    except (*READ_ERRORS, EOFError, AttributeError, pydicom.errors.InvalidDicomError):
+        return str(file)  # Kept apart, so that it is reported when its turn comes.
+
+
 def dicom_series(folder: Path) -> list[Path]:
     """One file of each slide: a DICOM slide is a file for each level."""
     first: dict[str, Path] = {}
     for file in sorted(p for p in folder.iterdir() if p.suffix.lower() == ".dcm" and not is_clutter(p)):
-        try:
-            with openslide.OpenSlide(file) as slide:
-                first.setdefault(slide.properties["openslide.quickhash-1"], file)
-        except openslide.OpenSlideError:
-            first[str(file)] = file  # Kept, so that it is reported when its turn comes.
+        first.setdefault(_series_of(file), file)
     return list(first.values())
 
 
 def open_slide(path: str | Path, mpp: float | None = None) -> Slide:
     """Open a slide or image lazily. `mpp` overrides the pixel size in the file."""
     path = Path(path)
+    name = readable(path.name)
     try:
         if not path.exists():
             raise LymphomaError("there is no such file")
@@ -83,20 +111,31 @@ def open_slide(path: str | Path, mpp: float | None = None) -> Slide:
         source = _source(files[0])
         identity, revision = content_identity(files[0], source.description.identity)
     except LymphomaError as error:
-        raise LymphomaError(f"Cannot open {path.name}: {error}.") from error
+        raise LymphomaError(f"Cannot open {name}: {readable(str(error))}.") from error
     except READ_ERRORS as error:
         cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
-        raise LymphomaError(f"Cannot open {path.name}: {cause}.") from error
-    return Slide(source, path.name, identity, revision, path).with_mpp(mpp)
+        raise LymphomaError(f"Cannot open {name}: {readable(cause)}.") from error
+    if source.description.reading:
+        revision += f"-{source.description.reading}"
+    return Slide(source, name, identity, revision, path).with_mpp(mpp)
+
+
+def _holds_a_result(folder: Path) -> bool:
+    """The tile table is written first, so this holds for an unfinished result too."""
+    with suppress(OSError), (folder / "tiles.csv").open("rb") as table:
+        if table.read(len(TILE_TABLE_START)) == TILE_TABLE_START:
+            return True
+    return (folder / "result.tilemap").exists()
 
 
 def find_slides(folder: Path) -> Iterator[Path]:
     """Every slide under a folder, once each, leaving out this product's own results."""
-    if (folder / "Slidedat.ini").exists() or (folder / "tiles.csv").exists():
+    if (folder / "Slidedat.ini").exists():
         return
+    ours = RESULT_IMAGES if _holds_a_result(folder) else set()
     yield from dicom_series(folder)
     for path in sorted(folder.iterdir(), key=natural_order):
-        if is_clutter(path):
+        if is_clutter(path) or path.name in ours:
             continue
         if path.is_dir():
             yield from find_slides(path)

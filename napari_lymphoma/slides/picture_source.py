@@ -9,8 +9,9 @@ from PIL import BmpImagePlugin, ExifTags, Image, JpegImagePlugin, PngImagePlugin
 
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.slides.scale import from_resolution
-from napari_lymphoma.slides.source import ArraySource, Description
+from napari_lymphoma.slides.source import ArraySource, Description, Source
 from napari_lymphoma.slides.srgb import ToSrgb, full_scale, icc_transform
+from napari_lymphoma.slides.turned_source import upright
 
 MAX_PIXELS = 250_000_000
 GREY = "is a grey image, and the models need colour brightfield"
@@ -30,27 +31,7 @@ def check_fits_in_memory(width: int, height: int) -> None:
         )
 
 
-def upright(
-    pixels: np.ndarray,
-    orientation: int,
-    file_format: str,
-    mpp: tuple[float, float] | None,
-    problem: str | None,
-) -> ArraySource:
-    """A source for pixels stored with an EXIF orientation."""
-    if orientation in (5, 6, 7, 8):
-        pixels = pixels.swapaxes(0, 1)
-        mpp = mpp and (mpp[1], mpp[0])
-    if orientation in (2, 3, 6, 7):
-        pixels = pixels[:, ::-1]
-    if orientation in (3, 4, 7, 8):
-        pixels = pixels[::-1]
-    sizes = ((pixels.shape[1], pixels.shape[0]),)
-    description = Description(file_format, sizes, mpp, problem=problem)
-    return ArraySource([np.ascontiguousarray(pixels)], description)
-
-
-def open_picture(path: Path, signature: bytes) -> ArraySource:
+def open_picture(path: Path, signature: bytes) -> Source:
     with DECODERS[signature](path) as image:
         check_fits_in_memory(*image.size)
         grey = Image.getmodebase(image.mode) == "L" and image.mode != "P"
@@ -65,10 +46,10 @@ def open_picture(path: Path, signature: bytes) -> ArraySource:
         transform = icc_transform(image.info.get("icc_profile"), mode)
         pixels = ToSrgb(mode, full_scale(samples[..., :3]), transform)(samples)
         dpi_x, dpi_y = image.info.get("dpi", (0, 0))
-        return upright(
-            pixels,
-            image.getexif().get(ExifTags.Base.Orientation, 1),
-            str(image.format),
-            from_resolution(float(dpi_x), float(dpi_y), "inch"),
-            GREY if mode == "L" else None,
+        about = Description(
+            format=str(image.format),
+            sizes=(image.size,),
+            mpp=from_resolution(float(dpi_x), float(dpi_y), "inch"),
+            problem=GREY if mode == "L" else None,
         )
+        return upright(ArraySource([pixels], about), image.getexif().get(ExifTags.Base.Orientation, 1))

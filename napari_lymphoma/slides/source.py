@@ -45,6 +45,12 @@ class Description:
     """Why it cannot be analysed, worded to follow the file's name."""
     identity: str | None = None
     """For slides in many files, where one file's content does not identify the slide."""
+    scenes: tuple[Box, ...] = ()
+    """Where each scene lies, if the file holds several."""
+    notes: tuple[str, ...] = ()
+    """Sentences for the user on what the file holds that is not shown or analysed."""
+    reading: str = ""
+    """Names a way of reading that changes the pixels, so that work on other pixels is not reused."""
 
 
 class Source(Protocol):

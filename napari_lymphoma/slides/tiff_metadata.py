@@ -1,6 +1,8 @@
-"""What a TIFF's pages mean: which are levels, which are colours, and how large a pixel is."""
+"""What a TIFF's pages mean: which are scenes and levels, which are colours, and how large a pixel is."""
 
+import math
 import re
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import tifffile
@@ -12,6 +14,11 @@ from napari_lymphoma.slides.scale import MICRONS, believable, from_resolution
 Series: TypeAlias = tifffile.TiffPageSeries
 RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "µm"}
 NOT_TISSUE = re.compile(r"^(label|macro|thumbnail|overview)\b", re.IGNORECASE | re.MULTILINE)
+# Converters put the file's name first, as in "case.vsi - label" and "case.czi macro image".
+NOT_TISSUE_NAME = re.compile(r"(label|macro|thumbnail|overview|preview)( image)?\W*$", re.IGNORECASE)
+# A scanner's own layout holds one slide, and its other pages are labels and the like.
+KINDS_WITH_SCENES = ("ome", "shaped", "generic")
+Z_STACK = "is a z-stack; export the sharpest plane"
 OME_COLOURS = {0xFF0000: "r", 0x00FF00: "g", 0x0000FF: "b"}
 
 
@@ -19,15 +26,43 @@ def size_of(series: Series) -> tuple[int, int]:
     return series.keyframe.imagewidth, series.keyframe.imagelength
 
 
-def pyramid(tiff: tifffile.TiffFile) -> list[Series]:
-    """The levels of the largest image, largest first."""
-    found = [
-        level
-        for series in tiff.series
-        for level in series.levels
-        if not NOT_TISSUE.search(f"{level.name}\n{level.keyframe.description}")
-    ] or [tiff.series[0]]
-    base, *others = sorted(found, key=lambda level: -size_of(level)[0] * size_of(level)[1])
+def orientation(page: tifffile.TiffPage) -> int:
+    return int(page.tags.valueof("Orientation", 1))
+
+
+def has_focal_planes(tiff: tifffile.TiffFile) -> bool:
+    """Aperio stores a z-stack as one whole pyramid after another."""
+    if not tiff.is_svs:
+        return False
+    return sum(page.keyframe.is_tiled and page.shape == tiff.pages.first.shape for page in tiff.pages) > 1
+
+
+def _is_tissue(tiff: tifffile.TiffFile, series: Series) -> bool:
+    # OME's description is of the whole file, and says nothing of the page that it is on.
+    description = "" if tiff.is_ome else series.keyframe.description
+    return not (NOT_TISSUE.search(f"{series.name}\n{description}") or NOT_TISSUE_NAME.search(series.name))
+
+
+def images(tiff: tifffile.TiffFile) -> list[list[Series]]:
+    """The levels of each image that may be tissue. Images and levels are largest first."""
+    # An OME-TIFF also lists the images of its companion files, which are slides of their own.
+    own = [series for series in tiff.series if series.keyframe.parent is tiff] or tiff.series
+    tissue = [series for series in own if _is_tissue(tiff, series)]
+    levels = [level for series in tissue for level in series.levels if _is_tissue(tiff, level)]
+    levels = sorted(levels or own[0].levels, key=lambda level: -math.prod(size_of(level)))
+    found = [_pyramid(tiff, levels[0], levels[1:])]
+    if levels[0].kind not in KINDS_WITH_SCENES:
+        return found
+    starts = {id(series) for series in tissue if not series.keyframe.is_reduced}
+    taken = set(map(id, found[0]))
+    for level in levels:
+        if id(level) in starts and id(level) not in taken:
+            found.append(_pyramid(tiff, level, level.levels[1:]))
+    return found
+
+
+def _pyramid(tiff: tifffile.TiffFile, base: Series, others: list[Series]) -> list[Series]:
+    """The base, and those of the others that are its levels."""
     width, height = size_of(base)
     levels = [base]
     for level in others:
@@ -43,10 +78,20 @@ def pyramid(tiff: tifffile.TiffFile) -> list[Series]:
     return levels
 
 
+@lru_cache(1)  # Parsed once, not once for each scene.
+def _all_ome_pixels(ome_xml: str) -> list[Any]:
+    return list(ElementTree.fromstring(ome_xml).iterfind(".//{*}Pixels"))
+
+
 def _ome_pixels(tiff: tifffile.TiffFile, base: Series) -> Any:
     if not tiff.is_ome:
         return None
-    described = ElementTree.fromstring(tiff.ome_metadata).iterfind(".//{*}Pixels")
+    described = _all_ome_pixels(tiff.ome_metadata)
+    if len(described) == len(tiff.series):
+        # Scenes can share a size, so they are matched by their order where that is possible.
+        for pixels, series in zip(described, tiff.series, strict=True):
+            if series is base:
+                return pixels
     return next((p for p in described if int(p.get("SizeX")) == size_of(base)[0]), None)
 
 
@@ -73,6 +118,8 @@ def pixel_size(tiff: tifffile.TiffFile, base: Series) -> tuple[float, float] | N
 
 def _colour_order(tiff: tifffile.TiffFile, base: Series) -> list[int] | None:
     """Which of three channels are red, green and blue; None if they are fluorescence."""
+    if tiff.is_qpi:  # It stores brightfield as RGB, and a page for each fluorophore.
+        return None
     pixels = _ome_pixels(tiff, base)
     channels = [] if pixels is None else pixels.findall("{*}Channel")
     if any(channel.get("Fluor") or channel.get("EmissionWavelength") for channel in channels):
@@ -89,8 +136,8 @@ def planes(tiff: tifffile.TiffFile, base: Series) -> tuple[list[int], str | None
     """The pages to show, and why they cannot be analysed if they cannot."""
     page = base.keyframe
     extra = {a: n for a, n in zip(base.axes, base.shape, strict=True) if a not in "YXS" and n > 1}
-    if "Z" in extra:
-        return [0], "is a z-stack; export the sharpest plane"
+    if "Z" in extra or has_focal_planes(tiff):
+        return [0], Z_STACK
     if "T" in extra:
         return [0], "is a time series; export one frame"
     if extra == {"C": 3} and len(base) == 3 and (order := _colour_order(tiff, base)):

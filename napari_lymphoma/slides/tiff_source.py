@@ -4,25 +4,37 @@ import math
 import threading
 import weakref
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tifffile
 
 from napari_lymphoma.base.errors import LymphomaError
-from napari_lymphoma.slides import tiff_metadata
-from napari_lymphoma.slides.picture_source import check_fits_in_memory, upright
-from napari_lymphoma.slides.source import MAX_SIDE, Box, Description, Patch, Source, glass, undecodable
+from napari_lymphoma.slides import jpeg2000, tiff_metadata
+from napari_lymphoma.slides.picture_source import check_fits_in_memory
+from napari_lymphoma.slides.source import MAX_SIDE, Box, Description, Patch, glass, undecodable
 from napari_lymphoma.slides.srgb import ToSrgb, full_scale, icc_transform
+from napari_lymphoma.slides.tiff_metadata import Series
 
 PHOTOMETRIC = tifffile.PHOTOMETRIC
 JPEG = {tifffile.COMPRESSION.JPEG, tifffile.COMPRESSION.OJPEG}
+JPEG_2000_YCBCR = tifffile.COMPRESSION.APERIO_JP2000_YCBC
+DECODED_TO_RGB = {*JPEG, JPEG_2000_YCBCR}
 RAW_BAND_ROWS = 64
 # Enough for a row of blocks, so that a stored tile on a block's edge is decoded once.
 TILE_CACHE_BYTES = 48 << 20
 STRIP_CACHE_BYTES = 384 << 20
 DECODE_ERRORS = (RuntimeError, ValueError, IndexError)
+
+
+def _is_raw(page: tifffile.TiffPage) -> bool:
+    """Uncompressed files are often one strip, which can be read in bands of any height."""
+    return bool(page.is_final and not page.is_tiled)
+
+
+def _segment_size(page: tifffile.TiffPage) -> tuple[int, int]:
+    height = RAW_BAND_ROWS if _is_raw(page) else page.tilelength or page.rowsperstrip
+    return page.tilewidth or page.imagewidth, height
 
 
 class _Level:
@@ -36,10 +48,8 @@ class _Level:
             raise LymphomaError(f"it is larger than the limit of {MAX_SIDE:,} px a side")
         if page.compression not in tifffile.TIFF.DECOMPRESSORS:
             raise LymphomaError(f"its compression ({page.compression}) cannot be decoded")
-        # Uncompressed files are often one strip, which can be read in bands of any height.
-        self._raw = page.is_final and not page.is_tiled
-        self.step_x = page.tilewidth or self.width
-        self.step_y = RAW_BAND_ROWS if self._raw else page.tilelength or page.rowsperstrip
+        self._raw = _is_raw(page)
+        self.step_x, self.step_y = _segment_size(page)
         check_fits_in_memory(self.step_x, self.step_y)
         self.columns = math.ceil(self.width / self.step_x)
         self.count = self.columns * math.ceil(self.height / self.step_y)
@@ -51,6 +61,8 @@ class _Level:
                 raise LymphomaError("it is cut short, so part of the image is missing")
             if not self._raw and len(ends) < self.count * self._planes:
                 raise LymphomaError("it holds fewer tiles than its size needs")
+        # tifffile builds its decoder on first use, and seeks in the file to do so, outside our lock.
+        self._decoder = page.decode
 
     def _bytes(self, page: Any, offset: int, count: int) -> bytes:
         with self._lock:
@@ -70,7 +82,10 @@ class _Level:
         if not page.databytecounts[index]:
             return None
         data = self._bytes(page, page.dataoffsets[index], page.databytecounts[index])
-        return np.asarray(self.page.decode(data, index, jpegtables=page.jpegtables)[0][0])
+        if self.page.compression == JPEG_2000_YCBCR:
+            declared = self.page.is_svs or self.page.photometric == PHOTOMETRIC.YCBCR
+            return jpeg2000.decode_tile(data, declared)
+        return np.asarray(self._decoder(data, index, jpegtables=page.jpegtables)[0][0])
 
     def samples(self, index: int) -> np.ndarray | None:
         """Height x width x channel; None where the scanner stored nothing."""
@@ -100,7 +115,7 @@ def _conversion(level: _Level, channels: int) -> ToSrgb:
     page = level.page
     if page.photometric == PHOTOMETRIC.SEPARATED:
         mode = "CMYK"
-    elif page.photometric == PHOTOMETRIC.YCBCR and page.compression not in JPEG:
+    elif page.photometric == PHOTOMETRIC.YCBCR and page.compression not in DECODED_TO_RGB:
         mode = "YCbCr"
     elif page.photometric > PHOTOMETRIC.YCBCR:
         raise LymphomaError("its colours are not RGB, CMYK or grey; save it as RGB")
@@ -111,19 +126,31 @@ def _conversion(level: _Level, channels: int) -> ToSrgb:
     return ToSrgb(mode, white, icc_transform(page.iccprofile, mode), premultiplied)
 
 
-class TiffSource:
-    def __init__(self, tiff: tifffile.TiffFile) -> None:
+class SharedFile:
+    """What the scenes of a file share: its handle, and one allowance of decoded segments."""
+
+    def __init__(self, tiff: tifffile.TiffFile, largest: Series) -> None:
+        self.tiff, self.lock = tiff, threading.Lock()
         self._close_file = weakref.finalize(self, tiff.close)
-        series = tiff_metadata.pyramid(tiff)
+        page = largest.keyframe
+        budget = TILE_CACHE_BYTES if page.is_tiled else STRIP_CACHE_BYTES
+        held = max(2, budget // (math.prod(_segment_size(page)) * 3))
+        self.segment = lru_cache(held)(lambda source, level, index: source._decode(level, index))
+
+    def close(self) -> None:
+        self.segment.cache_clear()
+        self._close_file()
+
+
+class TiffSource:
+    """One image of a file, as it is stored."""
+
+    def __init__(self, file: SharedFile, series: list[Series]) -> None:
+        self._file, tiff = file, file.tiff
         planes, problem = tiff_metadata.planes(tiff, series[0])
-        lock = threading.Lock()
-        self._levels = [_Level([level[plane] for plane in planes], lock) for level in series]
+        self._levels = [_Level([level[plane] for plane in planes], file.lock) for level in series]
         base = self._levels[0]
-        self.orientation = int(base.page.tags.valueof("Orientation", 1))
         self._to_srgb = _conversion(base, base.page.samplesperpixel * len(planes))
-        budget = TILE_CACHE_BYTES if base.page.is_tiled else STRIP_CACHE_BYTES
-        held = max(2, budget // (base.step_x * base.step_y * 3))
-        self._segment = lru_cache(held)(self._decode)
         self.description = Description(
             format="aperio" if tiff.is_svs else "OME-TIFF" if tiff.is_ome else "TIFF",
             sizes=tuple((level.width, level.height) for level in self._levels),
@@ -131,6 +158,7 @@ class TiffSource:
             objective=tiff_metadata.aperio_number(series[0], "AppMag"),
             scanned=tiff.is_svs or len(series) > 1,
             problem=problem,
+            reading="ycbcr" if base.page.compression == JPEG_2000_YCBCR else "",
         )
 
     def _decode(self, level: int, index: int) -> Patch:
@@ -149,7 +177,7 @@ class TiffSource:
         pixels, damaged = glass(box.width, box.height), False
         for row in range(box.y // step_y, math.ceil((box.y + box.height) / step_y)):
             for column in range(box.x // step_x, math.ceil((box.x + box.width) / step_x)):
-                segment = self._segment(level, row * stored.columns + column)
+                segment = self._file.segment(self, level, row * stored.columns + column)
                 x, y = column * step_x - box.x, row * step_y - box.y
                 height, width = segment.pixels.shape[:2]
                 shared = Box(x, y, width, height).clipped(box.width, box.height)
@@ -158,30 +186,4 @@ class TiffSource:
         return Patch(pixels, damaged)
 
     def close(self) -> None:
-        self._segment.cache_clear()
-        self._close_file()
-
-
-def open_tiff(path: Path) -> Source:
-    tiff = tifffile.TiffFile(path)
-    try:
-        if not tiff.pages:
-            raise LymphomaError("it is cut short, so its image directory is missing")
-        source = TiffSource(tiff)
-        if source.orientation == 1:
-            return source
-        about = source.description
-        check_fits_in_memory(*about.sizes[0])
-        stored = source.read(0, Box(0, 0, *about.sizes[0]))
-        if stored.damaged:
-            raise LymphomaError("part of it cannot be decoded")
-    except BaseException:
-        tiff.close()
-        raise
-    source.close()
-    return upright(stored.pixels, source.orientation, about.format, about.mpp, about.problem)
-
-
-def is_jpeg(path: Path) -> bool:
-    with tifffile.TiffFile(path) as tiff:
-        return tiff.pages.first.compression in JPEG
+        self._file.close()

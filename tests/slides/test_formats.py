@@ -101,6 +101,46 @@ def test_icc_profile_is_applied(tmp_path, field):
     assert max(difference(pixels_of(tmp_path / name), field) for name in ("a.png", "a.tif")) < 1
 
 
+@pytest.mark.parametrize("kept", [slice(5, None), slice(200)], ids=["no header", "cut short"])
+def test_a_damaged_icc_profile_is_ignored(tmp_path, field, kept):
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()[kept]
+    Image.fromarray(field).save(tmp_path / "a.png", icc_profile=profile)
+    write_tiff(tmp_path / "a.tif", field, iccprofile=profile)
+    write_tiff(tmp_path / "a.svs", field, iccprofile=profile, description="Aperio Image", metadata=None)
+    assert [difference(pixels_of(tmp_path / name), field) for name in ("a.png", "a.tif", "a.svs")] == [0] * 3
+
+
+@pytest.mark.parametrize(
+    ("stored", "photometric", "options"),
+    [
+        ("YCbCr", "rgb", {"codecformat": "j2k", "mct": False}),
+        ("YCbCr", "ycbcr", {"codecformat": "j2k", "mct": False}),
+        ("YCbCr", "ycbcr", {"codecformat": "j2k"}),
+        ("RGB", "rgb", {"codecformat": "j2k"}),
+        ("RGB", "rgb", {"codecformat": "jp2", "mct": False}),
+    ],
+)
+def test_colours_of_compression_33003(tmp_path, field, stored, photometric, options):
+    pixels = field[:256, :256]
+    tile = imagecodecs.jpeg2k_encode(np.asarray(Image.fromarray(pixels).convert(stored)), **options)
+    layout = {"shape": pixels.shape, "dtype": np.uint8, "compression": 33003, "photometric": photometric}
+    path = write_tiff(tmp_path / "a.tif", iter([tile]), **layout)
+    assert difference(pixels_of(path), pixels) < 2  # YCbCr in 8 bits is rounded both ways.
+
+
+@pytest.mark.parametrize("photometric", ["rgb", "ycbcr"])
+def test_subsampled_33003_is_not_converted_twice(tmp_path, photometric):
+    # 16 x 16 px of RGB (200, 90, 160) as YCbCr 4:2:2, from opj_compress; imagecodecs cannot subsample.
+    tile = bytes.fromhex(
+        "ff4fff51002f000000000010000000100000000000000000000000100000001000000000000000000003070101070201"
+        "070201ff52000c00000001000004040001ff5c00044040ff640005000178ff90000a0000000000310001ff93c0746014"
+        "005caff47fc3e70c14005caf2e6fc7d41c14005cadd67736e00000000c2425ffd9"
+    )
+    layout = {"shape": (16, 16, 3), "dtype": np.uint8, "tile": (16, 16), "photometric": photometric}
+    path = write_tiff(tmp_path / "a.tif", iter([tile]), compression=33003, **layout)
+    assert difference(pixels_of(path), (200, 90, 160)) < 2
+
+
 def test_transparent_and_missing_regions_are_glass(tmp_path, field):
     rgba = np.dstack([field, np.full(field.shape[:2], 255, np.uint8)])
     rgba[:256, 256:] = 0
@@ -133,6 +173,17 @@ def test_transparent_and_missing_regions_are_glass(tmp_path, field):
 def test_pixel_size(tmp_path, field, options, expected):
     with open_slide(write_tiff(tmp_path / "a.tif", field, None, **options)) as slide:
         assert slide.description.mpp == (expected and pytest.approx(expected))
+
+
+@pytest.mark.parametrize(
+    ("size", "unit"),
+    [(2540, "Å"), (2540, "\N{ANGSTROM SIGN}"), (254_000, "pm"), (2.54e8, "fm"), (2.54e-6, "dm"),
+     (2.54e-13, "Mm"), (0.01, "thou"), (1.2e-4, "li"), (7.2e-4, "pt")],
+)  # fmt: skip
+def test_ome_length_units(tmp_path, field, size, unit):
+    metadata = {"PhysicalSizeX": size, "PhysicalSizeXUnit": unit}
+    with open_slide(write_tiff(tmp_path / "a.ome.tif", field, None, metadata=metadata)) as slide:
+        assert slide.description.mpp == pytest.approx((0.254, 0.254))
 
 
 def test_objective_power_stands_in_for_a_pixel_size(tmp_path, field):
@@ -195,6 +246,7 @@ def test_bad_files_get_one_sentence(tmp_path, field):
         ("short.jpg", jpeg[: len(jpeg) // 2], "cut short"),
         ("alone.mrxs", jpeg, "needs its folder 'alone'"),
         ("slide.vsi", b"whatever", "Olympus VSI.*convert it"),
+        ("preview.vsi", whole, "Olympus VSI.*convert it"),
         ("huge.bmp", bitmap, "past the limit"),
     ]:
         (tmp_path / name).write_bytes(content)
