@@ -15,7 +15,7 @@ import numpy as np
 from napari_lymphoma.base.files import cache_folder
 
 # Part of every key. Raise it when the same tile would give a different row.
-VERSION = 1
+VERSION = 2
 DEFAULT_LIMIT_GB = 5.0
 Key = tuple[int, int, int]
 log = logging.getLogger(__name__)

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_lymphoma.base.progress import Progress
-from napari_lymphoma.features import cells, colour, quality
+from napari_lymphoma.features import cells, colour
 from napari_lymphoma.features.cache import FeatureCache
 from napari_lymphoma.features.encoder import Encoder
+from napari_lymphoma.features.measures import MEASURES, measure, measure_cell
 from napari_lymphoma.features.specs import Colour
 from napari_lymphoma.slides.grid import Grid, Tiling
 from napari_lymphoma.slides.slide import Slide
@@ -50,13 +51,14 @@ class Preparation:
     ) -> tuple[np.ndarray, np.ndarray]:
         """(quality measures, prepared tiles)."""
         size = self.tiling.size
-        measures = np.empty((len(boxes), len(quality.MEASURES)), np.float32)
+        measures = np.empty((len(boxes), len(MEASURES)), np.float32)
         tiles = np.empty((len(boxes), size, size, 3), np.uint8)
+        measure_tile = measure_cell if self.tiling.cells else measure
         previous = None
         for n, box in enumerate(boxes.tolist()):
             if box != previous:  # A tile's copies come one after another.
                 tile, damaged = slide.read(Box(*box), (size, size))
-                measured, previous = quality.measure(tile, damaged), box
+                measured, previous = measure_tile(tile, damaged), box
                 tile = cells.isolate(tile) if self.tiling.cells else tile
                 tile = colour.enhance(tile) if self.colour == "clahe" else tile
             measures[n] = measured
@@ -104,4 +106,4 @@ class Extractor:
             for n, row in zip(missing, fresh, strict=True):
                 rows[n] = row
         table = np.array(rows, np.float32)
-        return Features(table[:, : len(quality.MEASURES)], table[:, len(quality.MEASURES) :])
+        return Features(table[:, : len(MEASURES)], table[:, len(MEASURES) :])

@@ -1,18 +1,24 @@
-"""Where the tissue is, and whether it is colour brightfield at all."""
+"""Where the tissue is."""
 
-import math
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Progress, silent
-from napari_lymphoma.slides.picture_source import GREY
+from napari_lymphoma.slides.background import BLACK, Rgb, Survey, channel_range, survey
+from napari_lymphoma.slides.brightfield import check_brightfield
 from napari_lymphoma.slides.slide import Slide
 
-FINEST_STEP = 8
-BLACK = 12
+__all__ = ["Tissue", "check_brightfield", "find_tissue"]
+
+WIDEST_GAP_UM = 90
+LARGEST_FAT_CELL_UM2 = 40_000
+NARROWEST_FAT_UM = 60
+EYEPIECE_RIM_UM = 25
+SPARSEST_DETAIL = 0.08
+FAINTEST_DETAIL = 3
+"""Grey levels. Anything fainter is the noise of a clean scan."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,54 +38,47 @@ class Tissue:
         return np.asarray(inside / ((right - left) * (bottom - top)))
 
 
-def channel_range(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The darkest and the brightest channel of each pixel."""
-    red, green, blue = cv2.split(pixels)
-    return cv2.min(cv2.min(red, green), blue), cv2.max(cv2.max(red, green), blue)
-
-
-def is_bright_glass(darkest: np.ndarray, brightest: np.ndarray) -> np.ndarray:
-    return np.asarray((darkest >= 205) & (brightest - darkest < 20))
-
-
-def _coarse(slide: Slide, progress: Progress) -> tuple[np.ndarray, int]:
-    """The overview at a size where single nuclei have merged into tissue."""
-    overview = slide.overview(progress)
-    factor = math.ceil(FINEST_STEP / slide.overview_step)
-    pad_y, pad_x = (-side % factor for side in overview.shape[:2])
-    padded = cv2.copyMakeBorder(overview, 0, pad_y, 0, pad_x, cv2.BORDER_REPLICATE)
-    size = padded.shape[1] // factor, padded.shape[0] // factor
-    return cv2.resize(padded, size, interpolation=cv2.INTER_AREA), factor * slide.overview_step
-
-
 def find_tissue(slide: Slide, progress: Progress = silent) -> Tissue:
-    """Everything that does not look like glass.
-
-    A threshold fitted to the image (Otsu's) would cut a field that is all tissue in two.
-    """
-    pixels, step = _coarse(slide, progress)
-    darkest, brightest = channel_range(pixels)
-    grey = darkest.astype(np.float32)
-    smooth = cv2.blur(grey * grey, (5, 5)) - cv2.blur(grey, (5, 5)) ** 2 < 1.5**2
-    dim_glass = smooth & (darkest >= 140) & (brightest - darkest < 30)
-    empty = is_bright_glass(darkest, brightest) | dim_glass | (brightest < BLACK)
-    return Tissue(cv2.medianBlur((~empty).astype(np.uint8), 3), step)
+    """Everything that is not the slide's own glass or a dark border. Fat is tissue."""
+    view = survey(slide, progress)
+    lit = _lit_field(view)
+    if view.glass is None:
+        return Tissue(lit, view.step)
+    stained = cv2.medianBlur(_stained(view.pixels, view.glass) & lit, 3)
+    mesh = stained | (_fine_detail(view, stained) & lit)
+    return Tissue((stained | _spanned_by(mesh, view)) & lit, view.step)
 
 
-def check_brightfield(slide: Slide, progress: Progress = silent) -> None:
-    problem = slide.description.problem or _pixel_problem(slide.overview(progress))
-    if problem:
-        raise LymphomaError(f"{slide.name} {problem}.")
+def _lit_field(view: Survey) -> np.ndarray:
+    lit = cv2.medianBlur((channel_range(view.pixels)[1] >= BLACK).astype(np.uint8), 3)
+    if view.border.any():  # Its rim is a shadow, which would pass for stain.
+        lit &= 1 - cv2.dilate(view.border.astype(np.uint8), view.disc(2 * EYEPIECE_RIM_UM))
+    return np.asarray(lit)
 
 
-def _pixel_problem(overview: np.ndarray) -> str | None:
-    darkest, brightest = (values[::2, ::2] for values in channel_range(overview))
-    # Black and white are left out, since scanners fill what they did not scan with either.
-    seen = (brightest >= BLACK) & (darkest < 250)
-    if not seen.any():
-        return "is all black" if brightest.mean() < 128 else None
-    # Transmitted light reaches all three channels; a fluorophore lights one, on black.
-    if np.median(darkest[seen]) < 15 or np.median(brightest[seen]) < 45:
-        return "looks like fluorescence, and the models need colour brightfield"
-    has_content = (darkest[seen] < 200).any() and darkest[seen].std() > 5
-    return GREY if has_content and (brightest - darkest).max() <= 2 else None
+def _stained(pixels: np.ndarray, glass: Rgb) -> np.ndarray:
+    """1 where the light has changed colour, or is dimmer than uneven lighting would make it."""
+    least, most = channel_range(pixels / np.array(glass, np.float32))
+    return np.asarray((least < 0.7) | (least < 0.93 * np.minimum(most, 1)), np.uint8)
+
+
+def _fine_detail(view: Survey, stained: np.ndarray) -> np.ndarray:
+    """1 on whatever is darker than its surroundings: fat's membranes, and the cells of a pale stain."""
+    grey = cv2.cvtColor(view.pixels, cv2.COLOR_RGB2GRAY)
+    depth = cv2.morphologyEx(grey, cv2.MORPH_BLACKHAT, np.ones((5, 5), np.uint8))
+    detail = (depth >= FAINTEST_DETAIL) & (stained == 0)
+    # Dust and noise are sparse, where tissue has more detail all around.
+    side = max(len(view.disc(WIDEST_GAP_UM)), 7)
+    crowded = cv2.blur(detail.astype(np.float32), (side, side)) >= SPARSEST_DETAIL
+    return np.asarray(detail & crowded, np.uint8)
+
+
+def _spanned_by(mesh: np.ndarray, view: Survey) -> np.ndarray:
+    """The mesh with its cells filled in, less what is too narrow to be fat."""
+    closed = cv2.morphologyEx(mesh, cv2.MORPH_CLOSE, view.disc(WIDEST_GAP_UM))
+    _, spaces, stats, _ = cv2.connectedComponentsWithStats(1 - closed, connectivity=4)
+    areas = stats[:, cv2.CC_STAT_AREA] * view.mpp**2
+    # A space that the image's edge cuts may be the start of open glass.
+    areas[np.r_[spaces[0], spaces[-1], spaces[:, 0], spaces[:, -1]]] *= 8
+    filled = closed | (areas <= LARGEST_FAT_CELL_UM2)[spaces]
+    return np.asarray(cv2.morphologyEx(filled, cv2.MORPH_OPEN, view.disc(NARROWEST_FAT_UM)))
