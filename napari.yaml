@@ -36,7 +36,8 @@ contributions:
     - command: napari-lymphoma.read
       accepts_directories: true
       filename_patterns: ["*.svs", "*.ndpi", "*.mrxs", "*.scn", "*.bif", "*.dcm", "*.vms", "*.vmu",
-        "*.svslide", "*.tif", "*.tiff", "*.btf", "*.tf8", "*.png", "*.jpg", "*.jpeg", "*.bmp",
+        "*.svslide", "*.tif", "*.tiff", "*.btf", "*.tf8", "*.qptiff",
+        "*.png", "*.jpg", "*.jpeg", "*.bmp",
         "*.czi", "*.vsi", "*.isyntax", "*.lif", "*.nd2", "*.kfb", "*.sdpc",
         "*.geojson", "*.json", "*.xml", "*.csv", "*.tilemap"]
   writers:

@@ -58,6 +58,13 @@ def drawn_model(cases, linear_start):
 
 
 @pytest.fixture(scope="session")
+def naming_model(tmp_path_factory, linear_start):
+    """Taught enough drawn cases to name its classes."""
+    data = write_cases(tmp_path_factory.mktemp("archive"), count=40, size=224)
+    return nl.train(nl.read_data(data), linear_start, keep_old_data=False, name="naming")
+
+
+@pytest.fixture(scope="session")
 def drawn_model_file(drawn_model, tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "drawn.lymphoma"
     nl.save_model(drawn_model, path)

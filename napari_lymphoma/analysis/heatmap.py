@@ -13,8 +13,9 @@ from napari_lymphoma.analysis.tilemap import TileMap
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Progress, Step, silent
 from napari_lymphoma.features.devices import choose_device
+from napari_lymphoma.models.calibration import UNFAMILIAR
 from napari_lymphoma.models.model import Model
-from napari_lymphoma.slides.grid import Grid
+from napari_lymphoma.slides.grid import Grid, plan_grid
 from napari_lymphoma.slides.slide import Slide
 
 if TYPE_CHECKING:
@@ -33,21 +34,56 @@ def _gradcam(model: Model, device: str) -> "GradCam":
     return GradCam(model.extractor.encoders, model.head.ensemble.projection, model.explainer, device)
 
 
-def tile_heatmaps(slide: Slide, model: Model, boxes: np.ndarray, device: str = "auto") -> np.ndarray:
-    """Tile x class x Y x X, from 0 up. 1 is strong evidence, on any tile of any slide."""
-    tiles = model.extractor.preparation.read(slide, boxes)[1]
+def _heatmaps(
+    slide: Slide, model: Model, grid: Grid, boxes: np.ndarray, device: str, only_familiar: bool
+) -> np.ndarray:
+    windows, device = grid.windows(boxes), choose_device(device)
+    tiles = model.extractor.preparation.read(slide, windows)[1]
     with _LOADING:
-        gradcam = _gradcam(model, choose_device(device))
-    return np.asarray(np.maximum(gradcam(tiles), 0), np.float32)
+        gradcam = _gradcam(model, device)
+    maps = np.asarray(np.maximum(gradcam(tiles), 0), np.float32)
+    if only_familiar:
+        maps[model.head.judge(np.hstack(model.extractor.encode(tiles, device))).calls == UNFAMILIAR] = 0
+    side = maps.shape[-1]
+    for n in np.flatnonzero((windows != boxes).any(1)):  # A strip is the far part of its window.
+        left, top = (side * (1 - boxes[n, 2:] / windows[n, 2:])).astype(int)
+        maps[n] = [cv2.resize(plane[top:, left:], (side, side)) for plane in maps[n]]
+    return maps
+
+
+def tile_heatmaps(
+    slide: Slide, model: Model, boxes: np.ndarray, device: str = "auto", *, unfamiliar: bool = False
+) -> np.ndarray:
+    """Grad-CAM of some tiles.
+
+    Parameters
+    ----------
+    slide : Slide
+    model : Model
+    boxes : ndarray
+        A row (x, y, width, height) for each tile, as in `TileMap.boxes`.
+    device : str
+        `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
+    unfamiliar : bool
+        Work out the maps of unfamiliar tiles too. They are not evidence, and are zero otherwise.
+
+    Returns
+    -------
+    ndarray
+        Tile x class x Y x X, from 0 up. 1 is strong evidence, on any tile of any slide.
+    """
+    return _heatmaps(slide, model, plan_grid(slide, model.recipe.tiling)[0], boxes, device, not unfamiliar)
 
 
 def stream_heatmaps(
     slide: Slide, model: Model, result: TileMap, rows: np.ndarray, device: str, progress: Progress = silent
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """(rows, their maps) in batches, for those of the rows that the model could judge."""
+    rows = rows[result.is_judged[rows]]
     for start in range(0, len(rows), BATCH):
         progress(Step("Grad-CAM", start, len(rows)))
         batch = rows[start : start + BATCH]
-        yield batch, tile_heatmaps(slide, model, result.boxes[batch], device)
+        yield batch, _heatmaps(slide, model, result.grid, result.boxes[batch], device, only_familiar=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,10 +113,11 @@ class Heatmap:
         return self.grid.step[0] / self.density, self.grid.step[1] / self.density
 
     def paint(self, positions: np.ndarray, maps: np.ndarray) -> None:
-        side = self.density * self.grid.span
-        for (top, left), classes in zip((positions - self.corner) * self.density, maps, strict=True):
+        sizes = np.ceil(self.grid.boxes(positions)[:, 2:] / self.step - 1e-9).astype(int).tolist()
+        corners = (positions - self.corner) * self.density
+        for (top, left), (width, height), classes in zip(corners, sizes, maps, strict=True):
             for plane, values in zip(self.values, classes, strict=True):
-                plane[top : top + side, left : left + side] = cv2.resize(values, (side, side))
+                plane[top : top + height, left : left + width] = cv2.resize(values, (width, height))
 
 
 def blended(tile: np.ndarray, heat: np.ndarray) -> np.ndarray:

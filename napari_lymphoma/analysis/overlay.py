@@ -11,10 +11,11 @@ from napari_lymphoma.models.calibration import EXCLUDED, UNCERTAIN, UNFAMILIAR
 
 # Okabe and Ito's colour-blind-safe set, those that stand out best on H&E first; then Tol's.
 PALETTE = ("#e69f00", "#56b4e9", "#009e73", "#f0e442", "#d55e00", "#0072b2", "#cc79a7", "#999933", "#882255")
-UNFAMILIAR_COLOUR, EXCLUDED_COLOUR = "#d8d8d8", "#585858"
+# For plots and outlines. These tiles are never filled in on the slide.
+UNFAMILIAR_COLOUR, EXCLUDED_COLOUR, FAT_COLOUR = "#d8d8d8", "#585858", "#f5deb3"
 # Opacity at chance and at certainty. A leaning is always fainter than a named class.
 LEANING_ALPHA, NAMED_ALPHA = (0.25, 0.55), (0.6, 0.8)
-OTHER_ALPHA = 0.7
+GUESS_ALPHA = 0.2
 Colours = Mapping[str, str]
 
 
@@ -29,21 +30,19 @@ def rgb(colour: str) -> tuple[int, ...]:
 
 
 def tile_colours(result: TileMap, colours: Colours | None = None) -> np.ndarray:
-    """RGBA for each tile: its leading class, stronger where it is surer."""
+    """RGBA for each tile: its leading class, stronger where it is surer; clear if there is nothing to say."""
     table = np.array([rgb(colour) for colour in class_colours(result.classes, colours).values()])
     sureness, span = result.probabilities.max(1), (1 / len(result.classes), 1)
     alpha = np.where(
         result.calls >= 0, np.interp(sureness, span, NAMED_ALPHA), np.interp(sureness, span, LEANING_ALPHA)
     )
-    rgba = np.c_[table[result.leading], 255 * alpha]
-    for call, colour in ((UNFAMILIAR, UNFAMILIAR_COLOUR), (EXCLUDED, EXCLUDED_COLOUR)):
-        rgba[result.calls == call] = (*rgb(colour), 255 * OTHER_ALPHA)
-    return np.asarray(rgba.round(), np.uint8)
+    alpha = np.select([result.is_judged, result.is_guessed], [alpha, GUESS_ALPHA], 0)
+    return np.asarray(np.c_[table[result.leading], 255 * alpha].round(), np.uint8)
 
 
 def probability_maps(result: TileMap) -> np.ndarray:
     """Class x row x column. NaN on glass, and on tiles that the model cannot judge."""
-    shown = np.where(result.calls[:, None] >= UNCERTAIN, result.probabilities, np.nan)
+    shown = np.where((result.is_judged | result.is_guessed)[:, None], result.probabilities, np.nan)
     return np.ascontiguousarray(result.rasterised(shown, np.nan).transpose(2, 0, 1))
 
 
@@ -51,18 +50,29 @@ class LegendEntry(NamedTuple):
     text: str
     colour: str
     alpha: float
+    """0 for tissue that is left in plain view."""
     tiles: np.ndarray
     mm2: float
 
+    @property
+    def caption(self) -> str:
+        return self.text if self.alpha else f"{self.text}, not coloured"
+
 
 def legend(result: TileMap, colours: Colours | None = None) -> list[LegendEntry]:
-    """Every kind of tile that this result has or could have."""
+    """Every kind of tile that this result has."""
     kinds = []
     for n, (name, colour) in enumerate(class_colours(result.classes, colours).items()):
-        if n in result.about.calibration.tile.thresholds:
-            kinds.append((name, colour, 1.0, result.calls == n))
-        leaning = (result.calls == UNCERTAIN) & (result.leading == n)
-        kinds.append((f"uncertain (leans {name})", colour, 0.55, leaning))
-    kinds.append(("unfamiliar", UNFAMILIAR_COLOUR, 1.0, result.calls == UNFAMILIAR))
-    kinds.append(("excluded", EXCLUDED_COLOUR, 1.0, result.calls == EXCLUDED))
-    return [LegendEntry(*kind, float(kind[3].sum() * result.tile_mm2)) for kind in kinds]
+        leads = result.leading == n
+        kinds.append((name, colour, 1.0, result.calls == n))
+        kinds.append((f"uncertain (leans {name})", colour, 0.55, leads & (result.calls == UNCERTAIN)))
+        kinds.append((f"unfamiliar (guess {name})", colour, 0.3, leads & result.is_guessed))
+    plain = (result.calls == UNFAMILIAR) & ~result.is_guessed
+    kinds.append(("unfamiliar", UNFAMILIAR_COLOUR, 0, plain & ~result.is_fat))
+    kinds.append(("fatty tissue", FAT_COLOUR, 0, plain & result.is_fat))
+    kinds.append(("excluded", EXCLUDED_COLOUR, 0, result.calls == EXCLUDED))
+    return [
+        LegendEntry(text, colour, alpha, tiles, float(result.mm2[tiles].sum()))
+        for text, colour, alpha, tiles in kinds
+        if tiles.any()
+    ]

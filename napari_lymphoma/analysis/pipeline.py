@@ -19,15 +19,17 @@ from napari_lymphoma.base.threads import core_count, map_ahead
 from napari_lymphoma.features import cache
 from napari_lymphoma.features.devices import choose_device
 from napari_lymphoma.features.extractor import find_foreground, tile_positions
-from napari_lymphoma.features.quality import slide_reference
+from napari_lymphoma.features.quality import is_fat, slide_reference
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.slides.grid import Grid, covered, plan_grid
 from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.slides.source import Box
-from napari_lymphoma.slides.tissue import Tissue, check_brightfield
+from napari_lymphoma.slides.tissue import Tissue, check_brightfield, extended
 
 SMALL_BLOCK, LARGE_BLOCK = 4, 12
 UPDATE_SECONDS = 0.5
+# A tile with less tissue than this is at the edge.
+INLAND = 0.9
 Focus = Callable[[], Box | None]
 
 
@@ -83,7 +85,7 @@ def analyse(
         check_brightfield(slide)
     grid, scale = plan_grid(slide, model.recipe.tiling)
     check_brightfield(slide, progress)
-    tissue = tissue or find_foreground(slide, grid, progress)
+    tissue = extended(tissue, slide) if tissue else find_foreground(slide, grid, progress)
     positions = tile_positions(grid, tissue)
     if region is not None:
         positions = positions[covered(grid.boxes(positions), region) > 0]
@@ -91,7 +93,8 @@ def analyse(
         what = "white cell" if model.recipe.tiling.cells else "tissue"
         raise LymphomaError(f"No {what} was found in {'that part of ' * (region is not None)}{slide.name}.")
 
-    boxes, total = grid.boxes(positions), len(positions)
+    windows, total = grid.windows(grid.boxes(positions)), len(positions)
+    is_edge = (tissue.coverage(windows) < INLAND) & (grid.span == 1)
     reference = slide_reference(slide, tissue)
     about = Provenance(
         slide=slide.name,
@@ -104,17 +107,22 @@ def analyse(
         calibration=model.head.calibration,
         voters=tuple(spec.name for spec in model.recipe.classifiers),
         complete=False,
+        notes=slide.description.notes,
     )
     store = model.extractor.cache(slide.revision, grid.tile_width, grid.tile_height)
 
     def work(rows: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
-        measures, vectors = model.extractor.features(lambda: slide, store, boxes[rows], device, total)
+        measures, vectors = model.extractor.features(lambda: slide, store, windows[rows], device, total)
         judged, faults = model.head.judge(vectors), model.quality.faults(measures, reference)
+        calls, fat = model.with_fat(judged, is_fat(measures, reference) & (faults == 0) & (grid.span == 1))
         return rows, (
             judged.probabilities.astype(np.float32),
-            judged.calls.astype(np.int16),
+            calls.astype(np.int16),
             judged.votes.astype(np.float16),
             judged.embedding,
+            judged.is_inherited,
+            fat,
+            is_edge[rows],
             faults,
             np.zeros(len(rows), bool),
         )

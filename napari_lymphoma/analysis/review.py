@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from napari_lymphoma.analysis.tilemap import TileMap
-from napari_lymphoma.models.calibration import EXCLUDED, UNCERTAIN, UNFAMILIAR
+from napari_lymphoma.models.calibration import EXCLUDED, UNFAMILIAR
 
 CANDIDATES = 2000
 
@@ -20,18 +20,16 @@ def _doubt(result: TileMap) -> np.ndarray:
 
 
 def typical(result: TileMap, label: int, count: int) -> np.ndarray:
-    return _highest(
-        result.probabilities[:, label], (result.calls >= UNCERTAIN) & (result.leading == label), count
-    )
+    return _highest(result.probabilities[:, label], result.is_judged & (result.leading == label), count)
 
 
 def doubtful(result: TileMap, count: int) -> np.ndarray:
-    return _highest(_doubt(result), result.calls >= UNCERTAIN, count)
+    return _highest(_doubt(result), result.is_judged, count)
 
 
 def dissenting(result: TileMap, count: int) -> np.ndarray:
     """Tiles whose leading class is not that of the eight around them."""
-    usable = result.calls >= UNCERTAIN
+    usable = result.is_judged
     ring = np.ones((3, 3), np.float32)
     ring[1, 1] = 0
     sums = [

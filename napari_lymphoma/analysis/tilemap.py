@@ -6,21 +6,30 @@ from typing import Self
 
 import numpy as np
 
+from napari_lymphoma.analysis.disagreement import coherent_regions
+from napari_lymphoma.analysis.findings import GUESS_LABEL, Findings, Region, leaning_text, place_name
 from napari_lymphoma.base.schema import Record
 from napari_lymphoma.features.quality import FAULTS
 from napari_lymphoma.models.calibration import (
+    DISAGREEING,
     EXCLUDED,
     NON_CLASSES,
     UNCERTAIN,
     UNFAMILIAR,
     Calibration,
+    Verdict,
     call_name,
+    rows_by_unit,
 )
 from napari_lymphoma.models.card import Card
 from napari_lymphoma.slides.grid import Grid
 from napari_lymphoma.slides.scale import Scale
+from napari_lymphoma.slides.source import Box
 
 UNREADABLE = FAULTS.index("unreadable")
+# Regions that disagree make a slide mixed once they are this share of the area that was judged.
+MIXING_REGIONS = 0.05
+EDGE_WEIGHT = 0.1
 
 
 class Provenance(Record):
@@ -36,6 +45,10 @@ class Provenance(Record):
     voters: tuple[str, ...]
     complete: bool
     """False for a region, or for a run that was cancelled."""
+    notes: tuple[str, ...] = ()
+    """What the reader had to say of the file, such as a scene that it left out."""
+    guesses: bool = False
+    """The user has asked to see what the model would say of unfamiliar tissue."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +61,12 @@ class TileMap:
     model_calls: np.ndarray
     votes: np.ndarray
     embedding: np.ndarray
+    is_inherited: np.ndarray
+    """Familiar from an earlier round of training only."""
+    is_fat: np.ndarray
+    """Fat casts no vote on the slide's answer."""
+    is_edge: np.ndarray
+    """Partly glass."""
     faults: np.ndarray
     overruled: np.ndarray
     """Tiles that the user has included despite their fault."""
@@ -71,6 +90,21 @@ class TileMap:
     def calls(self) -> np.ndarray:
         """A class index, or `UNCERTAIN`, `UNFAMILIAR` or `EXCLUDED`."""
         return np.where((self.faults > 0) & ~self.overruled, EXCLUDED, self.model_calls)
+
+    @cached_property
+    def is_judged(self) -> np.ndarray:
+        """Tiles that the model has something to say about."""
+        return np.asarray(self.calls >= UNCERTAIN)
+
+    @cached_property
+    def is_guessed(self) -> np.ndarray:
+        """Unfamiliar tiles whose leading class is shown all the same."""
+        return np.asarray((self.calls == UNFAMILIAR) & ~self.is_fat & self.about.guesses)
+
+    @cached_property
+    def mm2(self) -> np.ndarray:
+        """Each tile's area. Those in the strips at the right and bottom are smaller."""
+        return np.asarray(self.boxes[:, 2:].prod(1) * self.about.scale.x * self.about.scale.y / 1e6)
 
     @cached_property
     def leading(self) -> np.ndarray:
@@ -100,53 +134,101 @@ class TileMap:
         overruled[rows] = include
         return replace(self, overruled=overruled & (self.faults != UNREADABLE))
 
+    def with_guesses(self, shown: bool = True) -> Self:
+        """The same result, coloured and exported with or without its guesses on unfamiliar tissue."""
+        if shown == self.about.guesses:
+            return self
+        return replace(self, about=self.about.model_copy(update={"guesses": shown}))
+
+    def _regions(self, lead: int, voting: np.ndarray) -> list[Region]:
+        found, whole = [], _bounding(self.boxes)
+        for label in set(range(len(self.classes))) - {lead}:
+            disagrees = self.rasterised(voting & (self.probabilities[:, label] >= DISAGREEING), False)
+            numbers = coherent_regions(disagrees, int(voting.sum()))[tuple(self.positions.T)]
+            inside = np.flatnonzero(numbers)
+            for rows in (inside[own] for own in rows_by_unit(numbers[inside])):
+                box = _bounding(self.boxes[rows])
+                found.append(Region(label, float(self.mm2[rows].sum()), box, place_name(box, whole)))
+        return sorted(found, key=lambda region: -region.mm2)
+
+    def _shares(self) -> dict[str, float]:
+        kinds = np.where(self.is_judged, self.leading, self.calls)[~self.is_fat]
+        areas = self.mm2[~self.is_fat]
+        return {
+            call_name(kind, self.classes): float(areas[kinds == kind].sum() / (areas.sum() or 1))
+            for kind in (*range(len(self.classes)), UNFAMILIAR, EXCLUDED)
+        }
+
     @cached_property
-    def verdict(self) -> tuple[int, np.ndarray]:
-        return self.about.calibration.verdict(self.probabilities, self.calls)
+    def findings(self) -> Findings:
+        calibration, tissue, voting = self.about.calibration, ~self.is_fat, self.is_judged & ~self.is_fat
+        areas = self.boxes[:, 2:].prod(1) / (self.grid.tile_width * self.grid.tile_height)
+        # Glass makes a tile unfamiliar, which says next to nothing about the tissue of a thin biopsy.
+        areas[self.is_edge & (self.calls == UNFAMILIAR)] *= EDGE_WEIGHT
+        verdict = calibration.verdict(self.probabilities[tissue], self.calls[tissue], areas[tissue])
+        regions = []
+        if verdict.probabilities is not None and self.grid.span == 1:  # Cells in a smear form no regions.
+            regions = self._regions(int(verdict.probabilities.argmax()), voting)
+        if regions and sum(region.mm2 for region in regions) >= MIXING_REGIONS * self.mm2[voting].sum():
+            verdict = Verdict(UNCERTAIN, verdict.probabilities, is_mixed=True)
+        evidence = calibration.evidence
+        if verdict.probabilities is not None and self.is_inherited[voting].mean() > 0.5:
+            # The thresholds and the evidence are from the newest cases, which this tissue is unlike.
+            verdict, evidence = verdict._replace(call=UNCERTAIN), None
+        return Findings(self.about.card, evidence, verdict, self._shares(), tuple(regions))
 
     @property
     def call(self) -> str:
-        return call_name(self.verdict[0], self.classes)
+        return call_name(self.findings.verdict.call, self.classes)
 
-    @property
-    def tile_mm2(self) -> float:
-        return self.grid.tile_width * self.about.scale.x * self.grid.tile_height * self.about.scale.y / 1e6
+    def _each_call(self) -> dict[str, np.ndarray]:
+        calls = (*range(len(self.classes)), *NON_CLASSES)
+        return {call_name(call, self.classes): self.calls == call for call in calls}
 
     def counts(self) -> dict[str, int]:
-        calls = (*range(len(self.classes)), *NON_CLASSES)
-        return {call_name(call, self.classes): int((self.calls == call).sum()) for call in calls}
+        return {name: int(tiles.sum()) for name, tiles in self._each_call().items()}
 
-    def leaning_counts(self) -> dict[str, int]:
-        counts = np.bincount(self.leading[self.calls == UNCERTAIN], minlength=len(self.classes))
-        return dict(zip(self.classes, counts.tolist(), strict=True))
+    def areas(self) -> dict[str, float]:
+        """In mm², by call."""
+        return {name: float(self.mm2[tiles].sum()) for name, tiles in self._each_call().items()}
+
+    def leaning_areas(self) -> dict[str, float]:
+        areas = np.bincount(self.leading, self.mm2 * (self.calls == UNCERTAIN), len(self.classes))
+        return dict(zip(self.classes, areas.tolist(), strict=True))
 
     def fault_counts(self) -> dict[str, int]:
         counts = np.bincount(self.faults[self.calls == EXCLUDED], minlength=len(FAULTS))
         return {fault: int(count) for fault, count in zip(FAULTS, counts, strict=True) if count}
 
-    def _answer(self, call: int, probabilities: np.ndarray) -> str:
-        order = np.argsort(-probabilities)
-        shares = ", ".join(f"{self.classes[n]} {probabilities[n]:.0%}" for n in order)
-        lead = self.classes[order[0]]
-        return f"{lead} ({shares})" if call >= 0 else f"Uncertain, leaning to {lead} ({shares})"
-
     def describe_tile(self, row: int) -> str:
         if self.calls[row] == EXCLUDED:
             return f"Excluded: {FAULTS[self.faults[row]]}"
+        if self.is_guessed[row]:
+            return f"Unfamiliar: a mere guess is {self.classes[self.leading[row]]}"
         if self.calls[row] == UNFAMILIAR:
-            return "Unfamiliar: unlike the training tissue"
-        return self._answer(self.calls[row], self.probabilities[row])
+            return "Fat: it casts no vote" if self.is_fat[row] else "Unfamiliar: unlike the training tissue"
+        return leaning_text(self.calls[row], self.probabilities[row], self.classes)
+
+    @property
+    def answer(self) -> str:
+        """The result in one sentence."""
+        return "Part of the slide only. " * (not self.about.complete) + self.findings.answer
+
+    @property
+    def details(self) -> list[str]:
+        return [*self.findings.details, *self.about.notes] + [GUESS_LABEL] * bool(self.is_guessed.any())
 
     @property
     def headline(self) -> str:
-        call, probabilities = self.verdict
-        if call == EXCLUDED:
-            text = "No subtype: every tile was excluded for its quality."
-        elif call == UNFAMILIAR:
-            text = (
-                "Unfamiliar: most of this tissue is unlike what the model was trained on, so it names "
-                "no subtype. Teach it your own cases in Retrain."
-            )
-        else:
-            text = f"{self._answer(call, probabilities)}."
-        return text if self.about.complete else f"Part of the slide only. {text}"
+        """The answer with its evidence, its cautions and the share of each class."""
+        return " ".join([self.answer, *self.details])
+
+    @property
+    def cautions(self) -> list[str]:
+        """What must be said on any picture or map of the result."""
+        return list(filter(None, [self.about.card.caution, GUESS_LABEL * bool(self.is_guessed.any())]))
+
+
+def _bounding(boxes: np.ndarray) -> Box:
+    start, end = boxes[:, :2].min(0), (boxes[:, :2] + boxes[:, 2:]).max(0)
+    return Box(*start.tolist(), *(end - start).tolist())

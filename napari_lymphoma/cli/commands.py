@@ -9,7 +9,7 @@ from pathlib import Path
 
 import napari_lymphoma as api
 from napari_lymphoma.base.errors import LymphomaError
-from napari_lymphoma.base.files import cache_folder, data_folder
+from napari_lymphoma.base.files import cache_folder, data_folder, readable
 from napari_lymphoma.base.versions import versions
 from napari_lymphoma.cli.bars import Bars
 from napari_lymphoma.exchange import samples
@@ -60,6 +60,8 @@ def predict(
     model: str | Path = "default",
     mpp: float | None = None,
     gradcam: bool = False,
+    guesses: bool = False,
+    unjudged: bool = False,
     scheduler: str | None = None,
     device: str = "auto",
 ) -> int:
@@ -76,12 +78,14 @@ def predict(
             unreadable = summary["excluded_tiles"].get("unreadable")
             damage = f" {unreadable} tiles could not be decoded." if unreadable else ""
             earlier = " (Finished earlier.)" * (outcome.status == "skipped")
-            print(f"{outcome.job.folder.name}: {summary['message']}{assumed}{damage}{earlier}")
+            print(f"{readable(outcome.job.folder.name)}: {summary['message']}{assumed}{damage}{earlier}")
 
         outcomes = api.predict(
-            inputs, out, model, mpp=mpp, gradcam=gradcam, device=device, scheduler=scheduler,
-            progress=bars, on_outcome=report,
+            inputs, out, model, mpp=mpp, gradcam=gradcam, guesses=guesses, unjudged=unjudged,
+            device=device, scheduler=scheduler, progress=bars, on_outcome=report,
         )  # fmt: skip
+    for about in [outcome.summary["model"] for outcome in outcomes if outcome.summary][:1]:
+        print(f"{about['name']}: {about['accuracy']}")
     failed = sum(bool(outcome.error) for outcome in outcomes)
     print(f"{len(outcomes) - failed} of {len(outcomes)} done; see {out / TABLE}.")
     return int(failed > 0)
@@ -126,7 +130,7 @@ def evaluate(
                 level, accuracy["value"], *accuracy["interval"]
             )
         )
-    print(f"See {out / 'report.html'}.")
+    print(f"{metrics['caution']} See {out / 'report.html'}.".lstrip())
 
 
 def recipes() -> None:
@@ -147,6 +151,8 @@ def info(file: str | None) -> None:
             _show({"Pixel size": str(slide.scale or "unknown")})
             if about.bounds:
                 _show({"Bounds": "x={}, y={}, {} x {}".format(*about.bounds)})
+            for note in about.notes:
+                _show({"Note": note})
             if about.problem:
                 _show({"Cannot be analysed": f"it {about.problem}"})
     else:
@@ -184,7 +190,6 @@ def demo(out: Path) -> int:
             )
         slides, model = [slide], out / f"synthetic{SUFFIX}"
         api.save_model(trained, model)
-    print(api.load_model(model or "default").card.headline)
     status = predict(slides, out, model or "default", gradcam=True)
     if _has_display():
         view(slides, model or Path("default"))

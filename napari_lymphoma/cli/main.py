@@ -43,6 +43,16 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("--model", default="default", metavar="M", help="a model file, or default")
     predict.add_argument("--mpp", type=_pixel_size, metavar="F", help="µm/px, in place of what the files say")
     predict.add_argument("--gradcam", action="store_true", help="also write gradcam.ome.tif")
+    predict.add_argument(
+        "--guesses",
+        action="store_true",
+        help="colour unfamiliar tissue with the model's guesses, labelled so",
+    )
+    predict.add_argument(
+        "--unjudged",
+        action="store_true",
+        help="make QuPath objects of unfamiliar, fatty and excluded areas too",
+    )
     predict.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
 
     train = command("train", "train a model")

@@ -15,6 +15,11 @@ from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.slides.source import Box
 
 
+def _shown_size(box: np.ndarray) -> tuple[int, int]:
+    width, height = np.maximum(224 * box[2:] // box[2:].max(), 1).tolist()
+    return width, height
+
+
 def write_case_report(
     slide: Slide,
     model: Model,
@@ -26,7 +31,7 @@ def write_case_report(
     examples = []
     for label in range(len(result.classes)):
         for row in review.typical(result, label, 1):
-            tile = slide.read(Box(*result.boxes[row].tolist()), (224, 224)).pixels
+            tile = slide.read(Box(*result.boxes[row].tolist()), _shown_size(result.boxes[row])).pixels
             if model.explainer:
                 heat = tile_heatmaps(slide, model, result.boxes[[row]], device)[0, label]
                 tile = np.hstack([tile, blended(tile, heat)])

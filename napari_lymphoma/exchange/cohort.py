@@ -18,9 +18,17 @@ from napari_lymphoma.base.errors import CancelledError, LymphomaError, describe
 from napari_lymphoma.base.files import read_text
 from napari_lymphoma.base.progress import Progress, Step, silent
 from napari_lymphoma.base.threads import core_count
-from napari_lymphoma.exchange.results import ALWAYS, GRADCAM, SUMMARY, read_summary, write_result
+from napari_lymphoma.exchange.results import (
+    ALWAYS,
+    FORMAT_VERSION,
+    GRADCAM,
+    SUMMARY,
+    read_summary,
+    write_result,
+)
 from napari_lymphoma.exchange.table import write_table
 from napari_lymphoma.features.devices import matching_devices
+from napari_lymphoma.models.calibration import NON_CLASSES
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.models.model_file import load_model
 from napari_lymphoma.slides.opening import dicom_series, find_slides, open_slide
@@ -39,6 +47,8 @@ class Job:
     mpp: float | None
     gradcam: bool
     device: str
+    guesses: bool
+    unjudged: bool
 
 
 @dataclass(frozen=True)
@@ -100,24 +110,26 @@ def _model(source: str, identity: str) -> Model:
 
 
 def run_job(job: Job, progress: Progress = silent) -> Outcome:
-    settings = {"input": _place(job.slide), "mpp": job.mpp}
+    asked = {"mpp": job.mpp, "guesses": job.guesses, "unjudged": job.unjudged}
     try:
         model, old = _model(job.model, job.model_identity), read_summary(job.folder)
         with open_slide(job.slide, job.mpp) as slide:
             finished = (
-                old.get("slide_revision") == slide.revision
+                old.get("format_version") == FORMAT_VERSION
+                and old["slide_revision"] == slide.revision
                 and old["model"]["identity"] == job.model_identity
-                and old.get("job", {}).get("mpp", "exported by hand") == job.mpp
+                and asked.items() <= old.get("job", {}).items()
                 and all((job.folder / name).exists() for name in ALWAYS + (GRADCAM,) * job.gradcam)
             )
             if finished:
                 return Outcome(job, "skipped", old)
             (job.folder / SUMMARY).unlink(missing_ok=True)
-            result = analyse(slide, model, device=job.device, progress=progress)
-            options: dict[str, Any] = {"gradcam": job.gradcam, "job": settings, "device": job.device}
-            return Outcome(
-                job, "analysed", write_result(slide, model, result, job.folder, progress=progress, **options)
-            )
+            result = analyse(slide, model, device=job.device, progress=progress).with_guesses(job.guesses)
+            summary = write_result(
+                slide, model, result, job.folder, gradcam=job.gradcam, unjudged=job.unjudged,
+                job={"input": _place(job.slide), **asked}, device=job.device, progress=progress,
+            )  # fmt: skip
+            return Outcome(job, "analysed", summary)
     except CancelledError:
         raise
     except Exception as error:  # One slide must not stop five hundred.
@@ -194,17 +206,22 @@ def _here(jobs: list[Job], progress: Progress) -> Iterator[Outcome]:
 
 
 def _write_cohort(path: Path, outcomes: list[Outcome], model: Model) -> None:
-    calls = (*model.classes, "uncertain", "unfamiliar", "excluded")
+    calls = (*model.classes, *NON_CLASSES.values())
     header = ["file", "folder", "status", "call", *(f"prob_{name}" for name in model.classes)]
-    header += [*(f"mm2_{call}" for call in calls), "mpp", "mpp_source", "error"]
+    header += [*(f"mm2_{call}" for call in calls), "mpp", "mpp_source", "error", "message"]
     rows = []
     for outcome in outcomes:
-        found, values = outcome.summary, [""] * (len(header) - 4)
+        found, values = outcome.summary, [""] * (len(header) - 5)
         if found:
-            numbers = [*map(found["probabilities"].get, model.classes), *map(found["area_mm2"].get, calls)]
-            values = [found["call"], *(round(n, 6) for n in numbers), found["mpp"], found["mpp_source"]]
-        status = "failed" if outcome.error else "done"
-        rows.append([outcome.job.slide.name, outcome.job.folder.name, status, *values, outcome.error])
+            probabilities = found["probabilities"] or {}
+            numbers = [*map(probabilities.get, model.classes), *map(found["area_mm2"].get, calls)]
+            cells = ["" if number is None else round(number, 6) for number in numbers]
+            values = [found["call"], *cells, found["mpp"], found["mpp_source"]]
+        status, names = (
+            "failed" if outcome.error else "done",
+            (outcome.job.slide.name, outcome.job.folder.name),
+        )
+        rows.append([*names, status, *values, outcome.error, found.get("message", "")])
     write_table(path, header, rows)
 
 
@@ -215,6 +232,8 @@ def predict(
     *,
     mpp: float | None = None,
     gradcam: bool = False,
+    guesses: bool = False,
+    unjudged: bool = False,
     device: str = "auto",
     scheduler: str | None = None,
     progress: Progress = silent,
@@ -225,7 +244,7 @@ def predict(
     source = "default" if model == "default" else str(Path(model).resolve())
     slides = list({s.resolve(): Path(os.path.abspath(s)) for i in inputs for s in _expand(Path(i))}.values())  # noqa: PTH100
     jobs = [
-        Job(slide, folder, source, loaded.card.identity, mpp, gradcam, device)
+        Job(slide, folder, source, loaded.card.identity, mpp, gradcam, device, guesses, unjudged)
         for slide, folder in zip(slides, _folders(slides, out), strict=True)
     ]
     out.mkdir(parents=True, exist_ok=True)

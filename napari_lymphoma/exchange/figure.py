@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, Rectangle
 from matplotlib.text import Text
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from PIL import Image
 
+from napari_lymphoma.analysis.findings import GUESS_LABEL
 from napari_lymphoma.analysis.overlay import Colours, legend, tile_colours
 from napari_lymphoma.analysis.tilemap import TileMap
 from napari_lymphoma.base.files import replacing
@@ -50,6 +51,10 @@ def overview_figure(
     x, y, width, height = result.grid.extent
     overlay = result.rasterised(tile_colours(result, colours), 0)
     axes.imshow(overlay, extent=(x, x + width, y + height, y), interpolation="nearest")
+    for region in result.findings.regions[:1]:
+        axes.add_patch(Rectangle(region.box[:2], *region.box[2:], fill=False, linestyle="--"))
+    if result.is_guessed.any():
+        axes.set_title(GUESS_LABEL, fontsize=9, color="#b00000")
     x, y, width, height = slide.bounds
     axes.set(xlim=(x, x + width), ylim=(y + height, y), aspect=scale.y / scale.x, xticks=[], yticks=[])
 
@@ -64,9 +69,9 @@ def overview_figure(
     axes.add_artist(bar)
 
     entries = legend(result, colours)
-    handles = [Patch(facecolor=entry.colour, alpha=entry.alpha, edgecolor="grey") for entry in entries]
+    handles = [Patch(facecolor=(entry.colour, entry.alpha), edgecolor="grey") for entry in entries]
     figure.legend(
-        handles, [f"{e.text}: {e.mm2:.3g} mm²" for e in entries], loc="outside right center", frameon=False
+        handles, [f"{e.caption}: {e.mm2:.3g} mm²" for e in entries], loc="outside right center", frameon=False
     )
     if titled:
         lines = slide.name, result.headline, f"{result.about.card.name}: {result.about.card.headline}"

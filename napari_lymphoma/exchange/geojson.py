@@ -8,7 +8,7 @@ from typing import Any
 import shapely
 
 from napari_lymphoma.analysis.overlay import Colours, class_colours, legend, rgb
-from napari_lymphoma.analysis.tilemap import UNREADABLE, TileMap
+from napari_lymphoma.analysis.tilemap import TileMap
 from napari_lymphoma.base.files import replacing
 from napari_lymphoma.exchange.annotation_files import PREDICTED_BY, qupath_name
 from napari_lymphoma.slides.annotations import Annotation, valid_area
@@ -28,20 +28,25 @@ def _feature(
 
 
 def result_features(
-    result: TileMap, colours: Colours | None = None, tiles: bool = False
+    result: TileMap, colours: Colours | None = None, tiles: bool = False, unjudged: bool = False
 ) -> Iterator[Feature]:
-    """Merged regions; or with `tiles`, every tile with its probabilities."""
+    """Merged regions; or with `tiles`, every tile with its probabilities.
+
+    What is not coloured on the slide is left out, unless `unjudged` asks for it.
+    """
     about = result.about
     metadata = {PREDICTED_BY: about.card.name, "model_identity": about.card.identity}
-    for entry in legend(result, colours):
+    if result.cautions:
+        metadata["caution"] = " ".join(result.cautions)
+    for entry in (entry for entry in legend(result, colours) if entry.alpha or unjudged):
         style = about.origin, entry.text, entry.colour
         boxes = result.boxes[entry.tiles]
-        for region in shapely.get_parts(merged(boxes)) if len(boxes) and not tiles else ():
+        for region in shapely.get_parts(merged(boxes)) if not tiles else ():
             area = {"Area mm^2": region.area * about.scale.x * about.scale.y / 1e6}
             yield _feature(region, *style, measurements=area, metadata=metadata)
         for row, tile in zip(entry.tiles.nonzero()[0], polygons(boxes), strict=True) if tiles else ():
             named = zip(result.classes, result.probabilities[row].tolist(), strict=True)
-            values = {f"prob_{name}": round(p, 6) for name, p in named if result.faults[row] != UNREADABLE}
+            values = {f"prob_{name}": round(p, 6) for name, p in named if entry.alpha}
             yield _feature(tile, *style, objectType="tile", measurements=values, metadata=metadata)
 
 

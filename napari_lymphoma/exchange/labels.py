@@ -19,7 +19,7 @@ from shapely.geometry import shape
 from napari_lymphoma.analysis.overlay import class_colours
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import check_version, data_folder, read_text, write_text
-from napari_lymphoma.slides.annotations import Annotation, valid_area
+from napari_lymphoma.slides.annotations import Annotation, resolve_nesting, valid_area
 from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.training.samples import case_from_name, check_class_name
 
@@ -82,6 +82,14 @@ class LabelStore:
 
     def folder(self, identity: str) -> Path:
         return self.root / "slides" / identity
+
+    def identity(self) -> str:
+        """Marks this store's labels in a model, so that retraining can take back those since deleted."""
+        path = self.root / "store.json"
+        with self._locked():
+            if not path.exists():
+                write_text(path, json.dumps({"format_version": FORMAT_VERSION, "identity": uuid.uuid4().hex}))
+            return str(_read(path, lambda stored: stored["identity"]))
 
     def classes(self) -> dict[str, str]:
         """Name -> colour."""
@@ -201,7 +209,11 @@ class LabelStore:
         with self._changing() as change:
             record, keys = self.record(slide), set(remove)
             add = [replace(a, label=a.label and self._ensure_class(a.label, a.colour)) for a in add]
-            added = [piece for annotation in add for piece in _pieces(annotation, annotation.geometry)]
+            added = [
+                piece
+                for annotation in resolve_nesting(add)
+                for piece in _pieces(annotation, annotation.geometry)
+            ]
             removed, kept = [a for a in record.annotations if a.key in keys], []
             for old in (a for a in record.annotations if a.key not in keys):
                 # The same file dropped twice, or the same tiles painted twice, changes nothing.

@@ -16,11 +16,11 @@ from napari_lymphoma.analysis.tilemap import TileMap
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import check_version, replacing
 from napari_lymphoma.base.progress import Progress, silent
-from napari_lymphoma.models.calibration import EXCLUDED, NON_CLASSES
+from napari_lymphoma.models.calibration import NON_CLASSES
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.slides.slide import Slide
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MARK = "napari-lymphoma map"
 MAX_VALUES = 2**29
 
@@ -33,12 +33,13 @@ class StoredMap(NamedTuple):
     origin: Sequence[float]
     step: Sequence[float]
     """Both in µm, x first."""
+    caution: str = ""
 
 
 def _write(path: Path, stored: StoredMap) -> None:
     count = len(stored.values)
     (x, y), (step_x, step_y) = stored.origin, stored.step
-    about = {"kind": stored.kind, "names": stored.names, "origin": stored.origin, "step": stored.step}
+    about = {key: value for key, value in stored._asdict().items() if key != "values"}
     metadata = {
         "axes": "CYX",
         "Name": stored.kind,
@@ -63,7 +64,8 @@ def _microns(result: TileMap, pixels: Sequence[float]) -> tuple[float, float]:
 
 def _on_grid(result: TileMap, kind: str, names: Sequence[str], values: np.ndarray) -> StoredMap:
     grid = result.grid
-    return StoredMap(kind, names, values, _microns(result, (grid.x, grid.y)), _microns(result, grid.step))
+    place = _microns(result, (grid.x, grid.y)), _microns(result, grid.step)
+    return StoredMap(kind, names, values, *place, " ".join(result.cautions))
 
 
 def write_probability_map(result: TileMap, path: Path) -> None:
@@ -79,13 +81,13 @@ def write_class_map(result: TileMap, path: Path) -> None:
 
 def write_heatmap(result: TileMap, heatmap: Heatmap, path: Path) -> None:
     place = _microns(result, heatmap.origin), _microns(result, heatmap.step)
-    _write(path, StoredMap("gradcam", result.classes, heatmap.values, *place))
+    _write(path, StoredMap("gradcam", result.classes, heatmap.values, *place, result.about.card.caution))
 
 
 def write_gradcam(
     slide: Slide, model: Model, result: TileMap, path: Path, device: str = "auto", progress: Progress = silent
 ) -> None:
-    """Grad-CAM of every tile that was not excluded, built on disk so that memory stays flat."""
+    """Grad-CAM of every tile that was judged, built on disk so that memory stays flat."""
     if model.explainer is None:
         raise LymphomaError(f"{model.card.name} has no Grad-CAM.")
     grid, side = result.grid, max(baseline.shape[-1] for baseline in model.explainer.baselines)
@@ -96,8 +98,7 @@ def write_gradcam(
         heatmap = Heatmap(
             np.memmap(file, np.float32, "w+", shape=(len(model.classes), *shape)), grid, corner, density
         )
-        rows = np.flatnonzero(result.calls != EXCLUDED)
-        for batch, maps in stream_heatmaps(slide, model, result, rows, device, progress):
+        for batch, maps in stream_heatmaps(slide, model, result, np.arange(len(result)), device, progress):
             heatmap.paint(result.positions[batch], maps)
         write_heatmap(result, heatmap, path)
 

@@ -19,14 +19,25 @@ from napari_lymphoma.models.model import Model
 from napari_lymphoma.slides.annotations import Annotation
 from napari_lymphoma.slides.slide import Slide
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUMMARY, TILEMAP, GRADCAM, REPORT = "summary.json", f"result{SUFFIX}", "gradcam.ome.tif", "report.html"
 ANNOTATIONS, TILE_OBJECTS = "annotations.geojson", "tiles.geojson"
 ALWAYS = ("tiles.csv", "regions.geojson", "overview.png", "probabilities.ome.tif", "classes.ome.tif", TILEMAP)
 
 
+def _evidence(result: TileMap) -> dict[str, Any] | None:
+    evidence = result.about.calibration.evidence
+    if evidence is None:
+        return None
+    return {
+        name: {"leaned": evidence.leaned[n], "right": evidence.right[n], "interval": evidence.interval(n)}
+        for n, name in enumerate(result.classes)
+    }
+
+
 def summarise(result: TileMap) -> dict[str, Any]:
-    about, counts = result.about, result.counts()
+    about, findings = result.about, result.findings
+    probabilities = findings.verdict.probabilities
     return {
         "format_version": FORMAT_VERSION,
         "slide": about.slide,
@@ -34,11 +45,22 @@ def summarise(result: TileMap) -> dict[str, Any]:
         "slide_revision": about.revision,
         "call": result.call,
         "message": result.headline,
-        "probabilities": dict(zip(result.classes, result.verdict[1].tolist(), strict=True)),
+        "probabilities": (
+            None if probabilities is None else dict(zip(result.classes, probabilities.tolist(), strict=True))
+        ),
+        "evidence": _evidence(result),
+        "mixed": findings.verdict.is_mixed,
+        "area_share": findings.shares,
+        "disagreeing_regions": [
+            {"class": result.classes[region.label], "area_mm2": region.mm2, **region.box._asdict()}
+            for region in findings.regions
+        ],
         "whole_slide": about.complete,
-        "tiles": counts,
-        "area_mm2": {call: count * result.tile_mm2 for call, count in counts.items()},
-        "uncertain_leaning_mm2": {name: n * result.tile_mm2 for name, n in result.leaning_counts().items()},
+        "guesses": about.guesses,
+        "tiles": result.counts(),
+        "area_mm2": result.areas(),
+        "uncertain_leaning_mm2": result.leaning_areas(),
+        "fat_mm2": float(result.mm2[result.is_fat].sum()),
         "excluded_tiles": result.fault_counts(),
         "mpp": about.scale.x,
         "mpp_y": about.scale.y,
@@ -47,6 +69,7 @@ def summarise(result: TileMap) -> dict[str, Any]:
             "name": about.card.name,
             "identity": about.card.identity,
             "validated": about.card.validated,
+            "caution": about.card.caution,
             "accuracy": about.card.headline,
         },
         "versions": versions(),
@@ -63,13 +86,39 @@ def write_result(
     gradcam: bool = False,
     report: bool = False,
     tile_objects: bool = False,
+    unjudged: bool = False,
     annotations: Sequence[Annotation] = (),
     colours: Colours | None = None,
     job: dict[str, Any] | None = None,
     device: str = "auto",
     progress: Progress = silent,
 ) -> dict[str, Any]:
-    """Write a result's files, and return its summary. `job` is stored there to recognise a rerun."""
+    """Write a result's files into a folder.
+
+    Parameters
+    ----------
+    slide, model, result
+        A slide, and what `analyse` made of it with that model. For guesses on unfamiliar tissue,
+        pass `result.with_guesses()`.
+    folder : str or Path
+    gradcam, report, tile_objects : bool
+        Also write `gradcam.ome.tif`, `report.html` and `tiles.geojson`.
+    unjudged : bool
+        Make QuPath objects of unfamiliar, fatty and excluded areas too.
+    annotations : sequence of Annotation
+        Labels to write as `annotations.geojson`.
+    colours : mapping, optional
+        `#rrggbb` by class.
+    job : dict, optional
+        Stored in the summary, to recognise a rerun.
+    device, progress
+        As for `analyse`.
+
+    Returns
+    -------
+    dict
+        The content of `summary.json`.
+    """
     from napari_lymphoma.exchange.case_report import write_case_report
     from napari_lymphoma.exchange.figure import overview_figure, save_figure
 
@@ -81,7 +130,7 @@ def write_result(
         stale.unlink(missing_ok=True)
     table, regions, overview, probabilities, classes, tilemap = (folder / name for name in ALWAYS)
     write_tiles(result, table)
-    geojson.write_geojson(regions, geojson.result_features(result, colours))
+    geojson.write_geojson(regions, geojson.result_features(result, colours, unjudged=unjudged))
     save_figure(overview_figure(slide, result, colours), overview)
     maps.write_probability_map(result, probabilities)
     maps.write_class_map(result, classes)
@@ -91,7 +140,8 @@ def write_result(
             folder / ANNOTATIONS, geojson.annotation_features(annotations, result.about.origin, colours)
         )
     if tile_objects:
-        geojson.write_geojson(folder / TILE_OBJECTS, geojson.result_features(result, colours, tiles=True))
+        tiles = geojson.result_features(result, colours, tiles=True, unjudged=unjudged)
+        geojson.write_geojson(folder / TILE_OBJECTS, tiles)
     if gradcam:
         maps.write_gradcam(slide, model, result, folder / GRADCAM, device, progress)
     if report:

@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_lymphoma.analysis.tilemap import UNREADABLE, TileMap
 from napari_lymphoma.base.errors import LymphomaError
-from napari_lymphoma.base.files import read_text, replacing
+from napari_lymphoma.base.files import read_text, readable, replacing
 from napari_lymphoma.models.calibration import call_name
 from napari_lymphoma.slides.grid import Grid
 from napari_lymphoma.slides.source import Box
@@ -20,7 +20,9 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 def _as_text(cell: object) -> object:
     """A spreadsheet would run text that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
+    if not isinstance(cell, str):
+        return cell
+    return "'" * cell.startswith(FORMULA_STARTS) + readable(cell)
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -60,8 +62,9 @@ def read_tiles(path: Path) -> tuple[list[str], np.ndarray, list[int], list[int]]
             raise LymphomaError(f"{path.name} has no tile that the model could judge.")
         boxes = np.array([row[:4] for row in rows], int)
         origin = boxes[:, :2].min(0)
-        step = np.gcd.reduce(np.vstack([boxes[:, :2] - origin, boxes[:, 2:]]))
-        cells = np.hstack([boxes[:, :2] - origin, boxes[:, 2:]]) // np.tile(step, 2)
+        step = np.gcd.reduce(np.vstack([boxes[:, :2] - origin, boxes[:, 2:].max(0)]))
+        # Rounded up, for the strips at the right and bottom.
+        cells = -(-np.hstack([boxes[:, :2] - origin, boxes[:, 2:]]) // np.tile(step, 2))
         columns, lines = (cells[:, :2] + cells[:, 2:]).max(0).tolist()
         values = np.full((len(names), *Grid(0, 0, 1, 1, lines, columns).shape), np.nan, np.float32)
         for cell, row in zip(cells.tolist(), rows, strict=True):

@@ -3,15 +3,19 @@
 import json
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import safetensors
 import safetensors.numpy
 
 from napari_lymphoma.analysis.tilemap import Provenance, TileMap
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import check_version, replacing
+from napari_lymphoma.models import migration
+from napari_lymphoma.models.calibration import UNCERTAIN
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUFFIX = ".tilemap"
 ARRAYS = [field.name for field in fields(TileMap) if field.name != "about"]
 
@@ -23,12 +27,25 @@ def save_tilemap(result: TileMap, path: Path) -> None:
         scratch.write_bytes(data)
 
 
+def _from_version_1(about: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    """Its named tiles become leanings, as its model's now are."""
+    about["card"] = migration.upgrade_card(about["card"])
+    about["calibration"] = migration.upgrade_calibration(about["calibration"])
+    arrays["model_calls"] = np.minimum(arrays["model_calls"], UNCERTAIN)
+    for flag in ("is_fat", "is_inherited", "is_edge"):
+        arrays[flag] = np.zeros(len(arrays["positions"]), bool)
+
+
 def load_tilemap(path: Path) -> TileMap:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             metadata = file.metadata()
-            check_version(json.loads(metadata["format_version"]), FORMAT_VERSION, path.name)
-            return TileMap(Provenance.model_validate_json(metadata["about"]), *map(file.get_tensor, ARRAYS))
+            version, about = json.loads(metadata["format_version"]), json.loads(metadata["about"])
+            check_version(version, FORMAT_VERSION, path.name)
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if version == 1:
+            _from_version_1(about, arrays)
+        return TileMap(Provenance.model_validate(about), **arrays)
     except (safetensors.SafetensorError, OSError, ValueError, LookupError, TypeError) as error:
         raise LymphomaError(
             f"{path.name} is damaged, or is not a result ({type(error).__name__})."

@@ -1,41 +1,49 @@
-"""Honest probabilities, and when a class may be named: both fitted on held-out cases."""
+"""Honest probabilities for tiles and slides, fitted on held-out cases."""
 
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from pydantic import PositiveFloat
 
 from napari_lymphoma.base.schema import Record
 from napari_lymphoma.models.mlp import softmax
+from napari_lymphoma.models.naming import Evidence, naming_thresholds
 
 UNCERTAIN, UNFAMILIAR, EXCLUDED = -1, -2, -3
 NON_CLASSES = {UNCERTAIN: "uncertain", UNFAMILIAR: "unfamiliar", EXCLUDED: "excluded"}
-REQUIRED_PRECISION = 0.85
-FEWEST_CASES = 5
 FLOOR = 1e-3
+# A tile disagrees with its slide when it gives another class this probability.
+DISAGREEING = 0.6
+MIXED_SHARE = 0.25
 
 
 def call_name(call: int, classes: tuple[str, ...]) -> str:
     return NON_CLASSES[call] if call < 0 else classes[call]
 
 
-def resample_groups(groups: np.ndarray, draws: int = 500) -> np.ndarray:
-    """Draw x group: how often each group (case) is picked when they are drawn with replacement."""
-    count = int(groups.max()) + 1
-    return np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), draws)
-
-
-def resampled_share(hits: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    groups = np.unique(groups, return_inverse=True)[1]
-    picks = resample_groups(groups)
-    return np.asarray(picks @ np.bincount(groups, hits) / (picks @ np.bincount(groups)))
-
-
 def sharpened(probabilities: np.ndarray, power: float) -> np.ndarray:
     return softmax(power * np.log(probabilities + FLOOR))
 
 
-def _fit_power(probabilities: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> float:
+def pooled(probabilities: np.ndarray, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean over each unit's rows, and the first row of each unit."""
+    _, first, units, sizes = np.unique(units, return_index=True, return_inverse=True, return_counts=True)
+    sums = np.zeros((len(first), probabilities.shape[1]))
+    np.add.at(sums, units, probabilities)
+    return sums / sizes[:, None], first
+
+
+def commonest_labels(labels: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """The truth about a slide or a case: the label that most of its tiles have."""
+    return np.asarray(pooled(np.eye(labels.max() + 1)[labels], units)[0].argmax(1))
+
+
+def rows_by_unit(units: np.ndarray) -> list[np.ndarray]:
+    order = np.argsort(units, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(units[order])) + 1) if len(units) else []
+
+
+def fit_power(probabilities: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> float:
     """Temperature scaling, with each case counted once however many tiles it has."""
     from scipy.optimize import minimize_scalar
 
@@ -51,17 +59,29 @@ def _fit_power(probabilities: np.ndarray, labels: np.ndarray, groups: np.ndarray
     return float(np.exp(minimize_scalar(loss, bounds=(-3, 2), method="bounded").x))
 
 
-def _naming_threshold(confidence: np.ndarray, right: np.ndarray, groups: np.ndarray) -> float | None:
-    """The lowest confidence above which 95% of resamples of the cases reach the precision."""
-    if not len(confidence):
-        return None
-    for threshold in np.maximum(np.quantile(confidence, np.linspace(0, 0.8, 17)), 0.5):
-        above = confidence >= threshold
-        if len(np.unique(groups[above])) < FEWEST_CASES:
-            return None
-        if np.quantile(resampled_share(right[above], groups[above]), 0.05) >= REQUIRED_PRECISION:
-            return float(threshold)
-    return None
+class HeldOut(NamedTuple):
+    """A row for each tile of an unseen case that analysis would not have excluded."""
+
+    raw: np.ndarray
+    labels: np.ndarray
+    cases: np.ndarray
+    slides: np.ndarray
+    is_familiar: np.ndarray
+    is_fat: np.ndarray
+    is_whole: np.ndarray
+    """Most of the tissue on its slide has a label, so the slide's labelled tiles can stand for it."""
+
+    def take(self, rows: np.ndarray) -> "HeldOut":
+        return HeldOut(*(column[rows] for column in self))
+
+
+class Verdict(NamedTuple):
+    """The answer for a slide."""
+
+    call: int
+    probabilities: np.ndarray | None
+    """None if the model has nothing to say."""
+    is_mixed: bool = False
 
 
 class Level(Record):
@@ -71,60 +91,74 @@ class Level(Record):
     thresholds: dict[int, float] = {}
     """By class index. A class that is not here is never named."""
 
-    @classmethod
-    def fit(cls, raw: np.ndarray, labels: np.ndarray, groups: np.ndarray, nameable: list[int]) -> Self:
-        power = _fit_power(raw, labels, groups)
-        probabilities = sharpened(raw, power)
-        thresholds = {}
-        for label in nameable:
-            led = probabilities.argmax(1) == label
-            found = _naming_threshold(probabilities[led, label], labels[led] == label, groups[led])
-            if found is not None:
-                thresholds[label] = found
-        return cls(power=power, thresholds=thresholds)
-
     def calls(self, probabilities: np.ndarray) -> np.ndarray:
         needed = np.array([self.thresholds.get(n, np.inf) for n in range(probabilities.shape[-1])])
         leading = probabilities.argmax(-1)
         return np.where(probabilities.max(-1) >= needed[leading], leading, UNCERTAIN)
 
 
-def pooled(probabilities: np.ndarray, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean over each unit's rows, and the first row of each unit."""
-    _, first, units, sizes = np.unique(units, return_index=True, return_inverse=True, return_counts=True)
-    sums = np.zeros((len(first), probabilities.shape[1]))
-    np.add.at(sums, units, probabilities)
-    return sums / sizes[:, None], first
-
-
 class Calibration(Record):
     tile: Level = Level()
     slide: Level = Level()
     usual_tiles: PositiveFloat = 1.0
+    evidence: Evidence | None = None
 
     @classmethod
-    def fit(
-        cls, raw: np.ndarray, labels: np.ndarray, groups: np.ndarray, units: np.ndarray, nameable: list[int]
-    ) -> Self:
-        tile = Level.fit(raw, labels, groups, nameable)
-        means, first = pooled(sharpened(raw, tile.power), units)
-        slide = Level.fit(means, labels[first], groups[first], nameable)
-        return cls(tile=tile, slide=slide, usual_tiles=len(raw) / len(first))
+    def fit(cls, held: HeldOut, nameable: list[int]) -> Self:
+        known = held.take(held.is_familiar)
+        if not len(known.raw):
+            return cls()
+        power = fit_power(known.raw, known.labels, known.cases)
+        thresholds = naming_thresholds(sharpened(known.raw, power), known.labels, known.cases, nameable)
+        tiles_only = cls(tile=Level(power=power, thresholds=thresholds))
+        if known.is_fat.all():
+            return tiles_only
+        return tiles_only._with_slides(held.take(~held.is_fat), nameable)
 
-    def slide_probabilities(self, tiles: np.ndarray) -> np.ndarray:
+    def _with_slides(self, held: HeldOut, nameable: list[int]) -> Self:
+        """Each held-out slide goes through `verdict`, as a new one will: its labels play no part."""
+        tiles, known = sharpened(held.raw, self.tile.power), held.take(held.is_familiar)
+        means, first = pooled(tiles[held.is_familiar], known.slides)
+        power = fit_power(means, commonest_labels(known.labels, known.slides), known.cases[first])
+        unnamed = self.model_copy(
+            update={"slide": Level(power=power), "usual_tiles": len(known.raw) / len(first)}
+        )
+
+        calls, slides = np.where(held.is_familiar, UNCERTAIN, UNFAMILIAR), rows_by_unit(held.slides)
+        verdicts = [unnamed.verdict(tiles[rows], calls[rows]) for rows in slides]
+        answered = [n for n, verdict in enumerate(verdicts) if verdict.probabilities is not None]
+        if not answered:
+            return unnamed
+        probabilities = np.array([verdicts[n].probabilities for n in answered])
+        truth = commonest_labels(held.labels, held.slides)[answered]
+        about = held.take(np.array([slides[n][0] for n in answered]))
+        could_be_named = about.is_whole & ~np.array([verdicts[n].is_mixed for n in answered])
+        thresholds = naming_thresholds(
+            probabilities[could_be_named], truth[could_be_named], about.cases[could_be_named], nameable
+        )
+        evidence = Evidence.count(probabilities, truth, about.cases, about.is_whole)
+        return unnamed.model_copy(
+            update={"slide": Level(power=power, thresholds=thresholds), "evidence": evidence}
+        )
+
+    def slide_probabilities(self, tiles: np.ndarray, areas: np.ndarray | None = None) -> np.ndarray:
         """The mean, never the product: one patient's tiles are not independent evidence."""
-        power = self.slide.power
+        areas, power = np.ones(len(tiles)) if areas is None else areas, self.slide.power
         if power > 1:  # What pooling gains is not owed to an image of one or two tiles.
-            power = 1 + (power - 1) * min(1, len(tiles) / self.usual_tiles)
-        return sharpened(tiles.mean(0, dtype=np.float64), power)
+            power = 1 + (power - 1) * min(1, areas.sum() / self.usual_tiles)
+        return sharpened(np.average(tiles, axis=0, weights=areas), power)
 
-    def verdict(self, tiles: np.ndarray, calls: np.ndarray) -> tuple[int, np.ndarray]:
-        """A slide's call and probabilities. With no usable tile, all classes are equally likely."""
+    def verdict(self, tiles: np.ndarray, calls: np.ndarray, areas: np.ndarray | None = None) -> Verdict:
+        """From the probabilities and calls of a slide's tiles, less its fat. A whole tile's area is 1."""
+        areas = np.ones(len(tiles)) if areas is None else areas
         usable = calls >= UNCERTAIN
+        if areas[calls == UNFAMILIAR].sum() > areas[usable].sum():
+            return Verdict(UNFAMILIAR, None)
         if not usable.any():
-            call = UNFAMILIAR if (calls == UNFAMILIAR).any() else EXCLUDED
-            return call, np.full(tiles.shape[1], 1 / tiles.shape[1])
-        probabilities = self.slide_probabilities(tiles[usable])
-        if (calls == UNFAMILIAR).sum() > usable.sum():
-            return UNFAMILIAR, probabilities
-        return int(self.slide.calls(probabilities)), probabilities
+            return Verdict(EXCLUDED, None)
+        tiles, areas = tiles[usable], areas[usable]
+        probabilities = self.slide_probabilities(tiles, areas)
+        disagreeing = (tiles.argmax(1) != probabilities.argmax()) & (tiles.max(1) >= DISAGREEING)
+        if np.average(disagreeing, weights=areas) >= MIXED_SHARE:
+            return Verdict(UNCERTAIN, probabilities, is_mixed=True)
+        return Verdict(int(self.slide.calls(probabilities)), probabilities)

@@ -2,11 +2,15 @@
 
 from typing import Literal
 
+import numpy as np
 from pydantic import Field
 
 from napari_lymphoma.base.schema import Record
+from napari_lymphoma.models.intervals import chance_accuracy
 
 RESEARCH_USE = "For research use only. Not a diagnostic device."
+NO_BETTER_THAN_CHANCE = "So far, this model is no better than chance on new patients"
+NOT_TESTED = "This model has not been tested on new patients"
 
 
 class Score(Record):
@@ -14,16 +18,31 @@ class Score(Record):
     unit: Literal["tile", "image"]
     accuracy: float
     interval: tuple[float, float]
-    """95%, from resampling the held-out groups."""
+    """95%, counting the held-out groups and not their tiles."""
     groups: int
     confusion: tuple[tuple[int, ...], ...]
     """True class by row, leading class by column."""
 
+    @property
+    def chance(self) -> float:
+        return chance_accuracy(np.array(self.confusion))
+
+    @property
+    def is_a_test(self) -> bool:
+        """On unseen cases, and of more than one class: otherwise a constant answer would pass."""
+        return self.split == "case" and sum(map(any, self.confusion)) > 1
+
+    @property
+    def beats_chance(self) -> bool:
+        return self.is_a_test and self.interval[0] > self.chance
+
     def __str__(self) -> str:
         low, high = self.interval
         where = "unseen cases" if self.split == "case" else "held-out regions (not unseen cases)"
+        where += ", all of one class" * (self.split == "case" and not self.is_a_test)
         right = f"{self.accuracy:.0%} of {self.unit}s right"
-        return f"{right} on {self.groups} {where}; 95% interval {low:.0%}-{high:.0%}"
+        chance = f", chance {self.chance:.0%}" * self.is_a_test
+        return f"{right} on {self.groups} {where}; 95% interval {100 * low:.0f}-{high:.0%}{chance}"
 
 
 class Card(Record):
@@ -36,7 +55,6 @@ class Card(Record):
     """For each class. Data without case identifiers adds none."""
     credit: str = ""
     parent: str | None = None
-    validated: bool = False
     score: Score | None = None
     inherited_score: Score | None = None
     """On the cases that came with the parent model."""
@@ -48,6 +66,17 @@ class Card(Record):
     versions: dict[str, str] = {}
 
     @property
+    def validated(self) -> bool:
+        """Whether its whole interval on unseen cases is above chance."""
+        return bool(self.score and self.score.beats_chance)
+
+    @property
+    def caution(self) -> str:
+        """The sentence that goes wherever a result is shown; empty for a validated model."""
+        if self.validated:
+            return ""
+        return f"{NO_BETTER_THAN_CHANCE if self.score and self.score.is_a_test else NOT_TESTED}."
+
+    @property
     def headline(self) -> str:
-        score = str(self.score) if self.score else "Too few labels to hold any out"
-        return f"{score}." if self.validated else f"Not validated. {score}."
+        return f"{self.caution} {self.score or 'There were too few labels to hold any out'}.".lstrip()

@@ -53,6 +53,5 @@ class Territory:
             squared.append((along / self.variances[:-1]).sum(1) + rest / self.variances[-1])
         return np.asarray(np.sqrt(np.min(squared, axis=0)))
 
-
-def is_familiar(territories: tuple[Territory, ...], vectors: np.ndarray) -> np.ndarray:
-    return np.any([land.distance(vectors) <= land.limit for land in territories], axis=0)
+    def contains(self, vectors: np.ndarray) -> np.ndarray:
+        return np.asarray(self.distance(vectors) <= self.limit)

@@ -1,14 +1,20 @@
 """The training features that travel with a model, so that retraining does not forget."""
 
+import hashlib
 from dataclasses import dataclass, fields
 from typing import Self
 
 import numpy as np
 
+from napari_lymphoma.slides.fingerprint import copies_between
 
-def source_number(image_identity: str) -> int:
-    """A hash of an image's pixels. It tells whether the model has met an image, and nothing else."""
-    return int(image_identity[:15], 16)
+# Values of `Rows.origin`. Any other is that of a label store.
+WHOLE_IMAGE, OUTLINES = 0, 1
+
+
+def hashed_number(data: bytes) -> int:
+    """A number that tells whether the model has met these bytes, and nothing else."""
+    return int(hashlib.sha256(data).hexdigest()[:15], 16)
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,10 +26,16 @@ class Rows:
     """The case; or, where cases are not known, a block of neighbouring images."""
     has_case: np.ndarray
     source: np.ndarray
+    """The image, by a hash of its pixels."""
     cohort: np.ndarray
     """The round of training in which the tile was added."""
     copy: np.ndarray
     """0 for the tile itself, more for its augmented copies."""
+    family: np.ndarray
+    """The same for an image and its re-saved, turned or cropped copies."""
+    origin: np.ndarray
+    """Where the label came from, which decides what may take it back."""
+    is_fat: np.ndarray
 
     def __len__(self) -> int:
         return len(self.label)
@@ -36,9 +48,13 @@ class Rows:
         return type(self)(*(np.concatenate([getattr(self, n), getattr(other, n)]) for n in names))
 
     @property
-    def unit(self) -> np.ndarray:
-        """An image; or, on a slide with several labels, all the tiles that have one label."""
-        return np.unique(np.c_[self.source, self.label], axis=0, return_inverse=True)[1].ravel()
+    def is_newest(self) -> np.ndarray:
+        return np.asarray(self.cohort == self.cohort.max())
+
+    @property
+    def fat_classes(self) -> np.ndarray:
+        """The classes whose tiles are mostly fat: the user's own word for it."""
+        return np.flatnonzero(2 * np.bincount(self.label, self.is_fat) > np.bincount(self.label))
 
     def case_counts(self, class_count: int) -> np.ndarray:
         pairs = np.unique(np.c_[self.label, self.group][self.has_case], axis=0)
@@ -51,3 +67,17 @@ class Memory:
     vectors: np.ndarray
     met: np.ndarray
     """The source of every image that this model or its ancestors learned from."""
+    fingerprints: np.ndarray
+    """Of the last images in `met`. The first have none if they came with a version 1 model."""
+
+    def recognise(self, sources: np.ndarray, fingerprints: np.ndarray) -> np.ndarray:
+        """Pairs (source of a given image, source of a met image) that show the same tissue."""
+        given, known = copies_between(fingerprints, self.fingerprints).T
+        copies = np.c_[sources[given], self.met[len(self.met) - len(self.fingerprints) + known]]
+        same = sources[np.isin(sources, self.met)]
+        return np.vstack([copies, np.c_[same, same]])
+
+    def has_met(self, rows: Rows, recognised: np.ndarray) -> np.ndarray:
+        """Rows of a met image or a copy of one, and all other rows of their cases."""
+        met = np.isin(rows.source, self.met) | np.isin(rows.source, recognised[:, 0])
+        return met | (rows.has_case & np.isin(rows.group, rows.group[met]))

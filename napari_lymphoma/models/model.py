@@ -8,11 +8,11 @@ import numpy as np
 from napari_lymphoma.features.extractor import Extractor
 from napari_lymphoma.features.graphs import Graph
 from napari_lymphoma.features.quality import QualityLimits
-from napari_lymphoma.models.calibration import UNFAMILIAR, Calibration, sharpened
+from napari_lymphoma.models.calibration import UNCERTAIN, UNFAMILIAR, Calibration, sharpened
 from napari_lymphoma.models.card import RESEARCH_USE, Card
 from napari_lymphoma.models.ensemble import Ensemble
 from napari_lymphoma.models.explainer import Explainer
-from napari_lymphoma.models.familiarity import Territory, is_familiar
+from napari_lymphoma.models.familiarity import Territory
 from napari_lymphoma.models.memory import Memory
 from napari_lymphoma.models.recipe import Recipe
 
@@ -24,6 +24,8 @@ class Judgement(NamedTuple):
     calls: np.ndarray
     votes: np.ndarray
     embedding: np.ndarray
+    is_inherited: np.ndarray
+    """Familiar from an earlier round of training only, which the thresholds were not found on."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,7 @@ class Head:
     ensemble: Ensemble
     calibration: Calibration
     territories: tuple[Territory, ...]
+    """One for each round of training, the newest last."""
 
     def embed(self, vectors: np.ndarray) -> np.ndarray:
         """A short vector for t-SNE and similarity: the leading columns of each encoder."""
@@ -47,9 +50,11 @@ class Head:
         projected = self.ensemble.projection(vectors)
         votes = self.ensemble.votes(projected)
         probabilities = sharpened(self.ensemble.combine(votes), self.calibration.tile.power)
+        within = np.array([territory.contains(vectors) for territory in self.territories])
+        is_inherited = within.any(0) & ~within[-1]
         named = self.calibration.tile.calls(probabilities)
-        calls = np.where(is_familiar(self.territories, vectors), named, UNFAMILIAR)
-        return Judgement(probabilities, calls, votes, self._shortened(projected))
+        calls = np.select([within[-1], is_inherited], [named, UNCERTAIN], UNFAMILIAR)
+        return Judgement(probabilities, calls, votes, self._shortened(projected), is_inherited)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +70,12 @@ class Model:
     @property
     def classes(self) -> tuple[str, ...]:
         return self.card.classes
+
+    def with_fat(self, judged: Judgement, looks_fat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(calls, which tiles are fat). Fat is unfamiliar, unless it was taught as a class of its own."""
+        taught_as_fat = np.isin(judged.probabilities.argmax(1), self.memory.rows.fat_classes)
+        calls = np.where(looks_fat & ~taught_as_fat, UNFAMILIAR, judged.calls)
+        return calls, looks_fat | (taught_as_fat & (calls != UNFAMILIAR))
 
     @property
     def is_preview(self) -> bool:
@@ -90,6 +101,8 @@ class Model:
         card, tiling = self.card, self.recipe.tiling
         counts = zip(card.classes, card.tiles, card.cases, strict=True)
         named = ", ".join(card.classes[n] for n in self.head.calibration.slide.thresholds)
+        evidence = self.head.calibration.evidence
+        leanings = [evidence.sentence(n, name) for n, name in enumerate(card.classes)] if evidence else []
         facts = {
             "Model": f"{card.name} ({card.identity[:8]}, {card.created[:10]})",
             "Recipe": self.recipe.name + (f", continued from {card.parent}" if card.parent else ""),
@@ -98,6 +111,7 @@ class Model:
             ),
             "Scale": f"{tiling.size} px tiles at {tiling.mpp:g} µm/px",
             "Accuracy": card.headline,
+            "Leanings": " ".join(leanings),
             "Inherited cases": str(card.inherited_score or ""),
             "Names a slide as": named
             or "nothing: no class was shown to be right 85% of the time on unseen cases",

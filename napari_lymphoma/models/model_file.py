@@ -20,6 +20,7 @@ from napari_lymphoma.features.encoder import Encoder
 from napari_lymphoma.features.extractor import Extractor
 from napari_lymphoma.features.graphs import Graph
 from napari_lymphoma.features.quality import QualityLimits
+from napari_lymphoma.models import migration
 from napari_lymphoma.models.calibration import Calibration
 from napari_lymphoma.models.card import Card
 from napari_lymphoma.models.classifiers import Classifier
@@ -32,11 +33,12 @@ from napari_lymphoma.models.model import Head, Model
 from napari_lymphoma.models.projection import Projection
 from napari_lymphoma.models.recipe import Recipe
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUFFIX = ".lymphoma"
 MAX_BYTES = 2 << 30
 MAX_INDEX_BYTES = 4 << 20
 MAX_INFLATION = 50
+REMEMBERED = ("vectors", "met", "fingerprints")
 DAMAGE = (
     zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, RuntimeError,
     safetensors.SafetensorError, onnx_errors.Fail, onnx_errors.InvalidArgument,
@@ -76,7 +78,7 @@ def save_model(model: Model, path: str | Path) -> None:
     entries = {
         "model.json": index.model_dump_json(indent=1).encode(),
         "projection.safetensors": _pack(vars(ensemble.projection)),
-        "memory.safetensors": _pack(vars(memory.rows) | {"vectors": memory.vectors, "met": memory.met}),
+        "memory.safetensors": _pack(vars(memory.rows) | {name: getattr(memory, name) for name in REMEMBERED}),
     }
     for n, encoder in enumerate(model.extractor.encoders):
         entries[f"encoders/{n}.safetensors"] = encoder.weights
@@ -103,6 +105,9 @@ def _read_index(archive: zipfile.ZipFile, path: Path) -> Index:
         raise LymphomaError(f"{path.name} unpacks to {unpacked >> 20} MB, past the limit for a model.")
     stored = json.loads(_read(archive, "model.json"))
     check_version(stored["format_version"], FORMAT_VERSION, path.name)
+    if stored["format_version"] == 1:
+        stored["card"] = migration.upgrade_card(stored["card"])
+        stored["calibration"] = migration.upgrade_calibration(stored["calibration"])
     return Index.model_validate(stored)
 
 
@@ -138,14 +143,16 @@ def _read_model(archive: zipfile.ZipFile, index: Index) -> Model:
     territories = tuple(Territory(**arrays(n)) for n in sorted(names) if n.startswith("territories/"))
     head = Head(ensemble, index.calibration, territories)
     remembered = arrays("memory.safetensors")
-    vectors, met = remembered.pop("vectors"), remembered.pop("met")
+    if index.format_version == 1:
+        remembered = migration.upgrade_memory(remembered)
+    vectors, met, fingerprints = map(remembered.pop, REMEMBERED)
     head.judge(vectors[:1])  # Parts that do not fit together fail here, and not on a slide.
     explainer = None
     if index.gradcam_scale:
         twin = Mlp(numbered("gradcam/twin.safetensors"))
         explainer = Explainer(twin, numbered("gradcam/baselines.safetensors"), index.gradcam_scale)
     extractor = Extractor(recipe.preparation, encoders)
-    memory = Memory(Rows(**remembered), vectors, met)
+    memory = Memory(Rows(**remembered), vectors, met, fingerprints)
     return Model(index.card, recipe, extractor, head, index.quality, memory, explainer)
 
 

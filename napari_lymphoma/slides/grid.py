@@ -34,7 +34,8 @@ class Tiling(Record):
 class Grid:
     """Whole level-0 pixels throughout, so that nothing drifts across a slide.
 
-    A tile starts at any grid position and covers `span` x `span` positions.
+    A tile starts at any grid position and covers `span` x `span` positions. The last column and row
+    are cut short where the scanned area ends.
     """
 
     x: int
@@ -44,6 +45,8 @@ class Grid:
     rows: int
     columns: int
     span: int = 1
+    overhang: tuple[int, int] = (0, 0)
+    """How far whole tiles in the last column and row would reach beyond the scanned area."""
 
     def __post_init__(self) -> None:
         if self.rows * self.columns > MAX_GRID_CELLS:
@@ -61,6 +64,12 @@ class Grid:
     def extent(self) -> Box:
         return Box(self.x, self.y, self.columns * self.step[0], self.rows * self.step[1])
 
+    @property
+    def end(self) -> tuple[int, int]:
+        """The (x, y) at which the last tile ends."""
+        x, y, width, height = self.extent
+        return x + width - self.overhang[0], y + height - self.overhang[1]
+
     def positions(self) -> np.ndarray:
         """(row, column) of every tile that overlaps no other."""
         return np.argwhere(np.ones((self.rows // self.span, self.columns // self.span))) * self.span
@@ -68,12 +77,18 @@ class Grid:
     def boxes(self, positions: np.ndarray) -> np.ndarray:
         """(x, y, width, height) of the tiles at these positions."""
         corners = positions[:, ::-1] * self.step + (self.x, self.y)
-        sizes = np.broadcast_to((self.tile_width, self.tile_height), corners.shape)
+        sizes = np.minimum((self.tile_width, self.tile_height), self.end - corners)
         return np.hstack([corners, sizes]).astype(np.int64)
+
+    def windows(self, boxes: np.ndarray) -> np.ndarray:
+        """What the encoder sees for each box: itself or, if it is cut short, a whole tile that ends there."""
+        corners, sizes, whole = boxes[:, :2], boxes[:, 2:], (self.tile_width, self.tile_height)
+        missing = np.where(corners + sizes == self.end, np.maximum(whole - sizes, 0), 0)
+        return np.hstack([corners - missing, sizes + missing])
 
     def position_at(self, x: float, y: float) -> tuple[int, int] | None:
         row, column = int((y - self.y) // self.step[1]), int((x - self.x) // self.step[0])
-        return (row, column) if 0 <= row < self.rows and 0 <= column < self.columns else None
+        return (row, column) if self.x <= x < self.end[0] and self.y <= y < self.end[1] else None
 
 
 def polygons(boxes: np.ndarray) -> np.ndarray:
@@ -127,5 +142,7 @@ def plan_grid(slide: Slide, tiling: Tiling) -> tuple[Grid, Scale]:
         )
     span = CELL_SPAN if tiling.cells else 1
     step_x, step_y = min(width, bounds.width) // span, min(height, bounds.height) // span
-    rows, columns = bounds.height // step_y, bounds.width // step_x
-    return Grid(bounds.x, bounds.y, step_x * span, step_y * span, rows, columns, span), scale
+    # Tiles that are centred on cells overlap, and need no strips.
+    overhang = (0, 0) if tiling.cells else (-bounds.width % step_x, -bounds.height % step_y)
+    columns, rows = (bounds.width + overhang[0]) // step_x, (bounds.height + overhang[1]) // step_y
+    return Grid(bounds.x, bounds.y, step_x * span, step_y * span, rows, columns, span, overhang), scale

@@ -10,7 +10,7 @@ from napari_lymphoma.slides.background import BLACK, Rgb, Survey, channel_range,
 from napari_lymphoma.slides.brightfield import check_brightfield
 from napari_lymphoma.slides.slide import Slide
 
-__all__ = ["Tissue", "check_brightfield", "find_tissue"]
+__all__ = ["Tissue", "check_brightfield", "extended", "find_tissue"]
 
 WIDEST_GAP_UM = 90
 LARGEST_FAT_CELL_UM2 = 40_000
@@ -47,6 +47,18 @@ def find_tissue(slide: Slide, progress: Progress = silent) -> Tissue:
     stained = cv2.medianBlur(_stained(view.pixels, view.glass) & lit, 3)
     mesh = stained | (_fine_detail(view, stained) & lit)
     return Tissue((stained | _spanned_by(mesh, view)) & lit, view.step)
+
+
+def extended(painted: Tissue, slide: Slide) -> Tissue:
+    """A stored mask may cover only the first scene of a slide; the rest is found afresh."""
+    width, height = (-(-side // painted.step) for side in slide.size)
+    if not slide.description.scenes or painted.mask.shape == (height, width):
+        return painted
+    fresh = find_tissue(slide)
+    rows, columns = (np.arange(count) * painted.step // fresh.step for count in (height, width))
+    mask, known = fresh.mask[np.ix_(rows, columns)], painted.mask[:height, :width]
+    mask[: known.shape[0], : known.shape[1]] = known
+    return Tissue(mask, painted.step)
 
 
 def _lit_field(view: Survey) -> np.ndarray:

@@ -9,7 +9,8 @@ import numpy as np
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Progress, Step, silent
 from napari_lymphoma.features.devices import choose_device
-from napari_lymphoma.models.calibration import UNCERTAIN
+from napari_lymphoma.features.quality import QualityLimits
+from napari_lymphoma.models.calibration import UNCERTAIN, rows_by_unit
 from napari_lymphoma.models.memory import Rows
 from napari_lymphoma.models.model import Head, Model
 from napari_lymphoma.models.recipe import Recipe
@@ -18,8 +19,8 @@ from napari_lymphoma.training.samples import Sample
 from napari_lymphoma.training.splits import Folds, deal_groups, has_enough_cases, make_folds
 from napari_lymphoma.training.tiles import TileSet, find_tiles
 from napari_lymphoma.training.train import check_teachable
-from napari_lymphoma.training.validation import fit_head
-from napari_lymphoma.training.vectors import Vectors
+from napari_lymphoma.training.validation import Fitted, Testing, fit_head
+from napari_lymphoma.training.vectors import Encoded, Vectors
 
 Split = Literal["case", "image", "tile"]
 SPLIT_TEXT = {
@@ -42,6 +43,8 @@ class Evaluation:
     warnings: list[str] = field(default_factory=list)
     losses: list[tuple[tuple[float, float], ...]] = field(default_factory=list)
     embedding: np.ndarray | None = None
+    excluded: int = 0
+    """Tiles that were not tested, because analysis would exclude them for their quality."""
 
     def __post_init__(self) -> None:
         count, classes = len(self.tiles.rows), len(self.tiles.classes)
@@ -53,26 +56,72 @@ class Evaluation:
         self.image_probabilities = np.zeros((count, classes))
         self.image_calls = np.full(count, UNCERTAIN)
 
-    def record(self, fold: int, head: Head, vectors: np.ndarray, test: np.ndarray) -> None:
+    def record(
+        self, fold: int, head: Head, vectors: np.ndarray, test: np.ndarray, is_spoilt: np.ndarray
+    ) -> None:
+        """Judge the `test` rows as analysis would: without spoilt tiles, and blind to their labels."""
+        self.excluded += int(is_spoilt[test].sum())
+        test, rows = test[~is_spoilt[test]], self.tiles.rows
+        if not len(test):
+            return
         judged = head.judge(vectors[test])
         known = judged.probabilities.shape[1]
         self.fold[test], self.calls[test] = fold, judged.calls
         self.probabilities[test, :known], self.votes[test, :, :known] = judged.probabilities, judged.votes
-        units = self.tiles.rows.unit[test]
-        for unit in np.unique(units):
-            own = units == unit
-            tiles = judged.probabilities[own]
-            self.image_calls[test[own]] = head.calibration.verdict(tiles, judged.calls[own])[0]
-            self.image_probabilities[test[own], :known] = head.calibration.slide_probabilities(tiles)
+        for own in rows_by_unit(rows.source[test]):
+            voting = own[~rows.is_fat[test[own]]]
+            call, probabilities, _ = head.calibration.verdict(
+                judged.probabilities[voting], judged.calls[voting]
+            )
+            if probabilities is None:  # Scored on its guess: leaving out the hard images would flatter.
+                probabilities = head.calibration.slide_probabilities(judged.probabilities[own])
+            is_untested = call >= 0 and judged.is_inherited[voting].mean() > 0.5
+            self.image_calls[test[own]] = UNCERTAIN if is_untested else call
+            self.image_probabilities[test[own], :known] = probabilities
         if self.embedding is None:
             self.embedding = head.embed(vectors)
 
 
+def _check_cases(tiles: TileSet) -> None:
+    """An image with no case could be any patient's, and so could be on both sides."""
+    blank = np.unique(tiles.sample[~tiles.rows.has_case])
+    if tiles.rows.has_case.any() and len(blank):
+        more = f" and {len(blank) - 1} more have" if len(blank) > 1 else " has"
+        raise LymphomaError(
+            f"{tiles.samples[blank[0]].name}{more} no case, though other images do; give each its case, "
+            "so that no patient is on both sides of the test."
+        )
+    if tiles.rows.has_case.any() and not has_enough_cases(tiles.rows):
+        raise LymphomaError("Evaluating by case needs two cases each of at least two classes; add cases.")
+
+
+def _fit_fold(
+    vectors: Vectors,
+    recipe: Recipe,
+    rows: Rows,
+    training: np.ndarray,
+    is_spoilt: np.ndarray,
+    progress: Progress,
+) -> tuple[Fitted, Encoded]:
+    """Train on some rows just as `train` would, and return every row's vectors from that model."""
+    tiles, taught = vectors.tiles, rows.take(training)
+    latest: list[Encoded] = []
+
+    def encode(chosen: np.ndarray) -> Encoded:
+        """An encoder that learns is fitted again for each inner fold, or it would calibrate itself."""
+        latest[:] = [vectors.learned_from(training[chosen])]
+        return latest[0].take(training)
+
+    inner = make_folds(taught, tiles.boxes[training], recipe.folds)
+    testing = Testing(~is_spoilt[training], tiles.is_whole[training])
+    given = encode if vectors.learns else vectors.fixed.take(training)
+    fitted = fit_head(recipe, taught, inner, given, len(tiles.classes), testing, progress)
+    return fitted, latest[0] if vectors.learns else vectors.fixed
+
+
 def _outer_folds(tiles: TileSet, split: Split, count: int, seed: int) -> tuple[Rows, Folds, str, list[str]]:
     rows = tiles.rows
-    if split == "case" and rows.has_case.all():
-        if not has_enough_cases(rows):
-            raise LymphomaError("Evaluating by case needs two cases each of at least two classes; add cases.")
+    if split == "case" and rows.has_case.any():
         return rows, Folds.of(deal_groups(rows.label, rows.group, count, seed), True), split, []
     if split == "case":
         rows = replace(rows, has_case=np.zeros(len(rows), bool))
@@ -81,7 +130,7 @@ def _outer_folds(tiles: TileSet, split: Split, count: int, seed: int) -> tuple[R
             "patient may be on both sides. Runs of neighbouring files were held out."
         )
         return rows, make_folds(rows, tiles.boxes, count), "image", [warning]
-    groups = np.unique(rows.source, return_inverse=True)[1] if split == "image" else np.arange(len(rows))
+    groups = np.unique(rows.family, return_inverse=True)[1] if split == "image" else np.arange(len(rows))
     rows = replace(rows, group=groups, has_case=np.ones(len(rows), bool))
     if split == "tile":
         rows = replace(rows, copy=np.zeros(len(rows), int))
@@ -106,9 +155,11 @@ def evaluate_recipe(
     check_classifiers(recipe)
     tiles = find_tiles(samples, recipe, progress=progress)
     check_teachable(tiles.classes, tiles.rows)
-    rows, outer, used, warnings = _outer_folds(tiles, split, folds, seed)
-    result = Evaluation(recipe.name, used, tiles, recipe, warnings)
+    if split == "case":
+        _check_cases(tiles)
     vectors = Vectors(tiles, recipe, None, choose_device(device), progress)
+    rows, outer, used, warnings = _outer_folds(vectors.tiles, split, folds, seed)
+    result = Evaluation(recipe.name, used, vectors.tiles, recipe, warnings)
     chosen = list(outer)[:only_first]
     for done, fold in enumerate(chosen):
 
@@ -116,15 +167,11 @@ def evaluate_recipe(
             progress(replace(step, stage=f"{prefix}: {step.stage.lower()}"))
 
         training, test = outer.training(frozenset([fold])), outer.members(fold)
-        taught, test = rows.take(training), test[rows.copy[test] == 0]
-        if len(np.unique(taught.label)) < 2:
+        if len(np.unique(rows.label[training])) < 2:
             continue
-        encoded = vectors.learned_from(training)
-        own = replace(encoded, vectors=encoded.vectors[training])
-        inner = make_folds(taught, tiles.boxes[training], recipe.folds)
-        everything = np.ones(len(training), bool)
-        head = fit_head(recipe, taught, inner, own, len(tiles.classes), everything, report).head
-        result.record(fold, head, encoded.vectors, test)
+        is_spoilt = vectors.is_spoilt(QualityLimits().admitting(vectors.measures[training]))
+        fitted, encoded = _fit_fold(vectors, recipe, rows, training, is_spoilt, report)
+        result.record(fold, fitted.head, encoded.vectors, test[rows.copy[test] == 0], is_spoilt)
         result.losses += [encoded.losses] if encoded.losses else []
     if (result.fold < 0).all():
         raise LymphomaError("There is too little data to hold any out; add images of each class.")
@@ -137,9 +184,10 @@ def evaluate_model(
     plain = model.recipe.augmentation.model_copy(update={"copies": 0, "balance": False})
     recipe = model.recipe.model_copy(update={"augmentation": plain, "max_tiles": 200_000})
     tiles = find_tiles(samples, recipe, model.classes, progress)
-    result, rows = Evaluation(model.card.name, "external", tiles, recipe), tiles.rows
-    met = np.isin(rows.source, model.memory.met)
-    met |= rows.has_case & np.isin(rows.group, rows.group[met])
+    vectors = Vectors(tiles, recipe, model.extractor, choose_device(device), progress)
+    tiles, rows, memory = vectors.tiles, vectors.tiles.rows, model.memory
+    result = Evaluation(model.card.name, "external", tiles, recipe)
+    met = memory.has_met(rows, memory.recognise(*tiles.images()))
     if met.all():
         result.warnings.append(
             "These figures are optimistic, and are not a test: the model was trained on these cases. "
@@ -150,6 +198,12 @@ def evaluate_model(
         result.warnings.append(f"{images} images were left out, since the model was trained on their cases.")
     if unknown := tiles.classes[len(model.classes) :]:
         result.warnings.append(f"The model does not know {', '.join(unknown)}; those count as mistakes.")
-    vectors = Vectors(tiles, recipe, model.extractor, choose_device(device), progress)
-    result.record(0, model.head, vectors.fixed.vectors, np.flatnonzero(~met | met.all()))
+    if len(memory.fingerprints) < len(memory.met):
+        result.warnings.append(
+            "The model has data from version 0.1.0, and cannot recognise re-saved copies of those images."
+        )
+    test = np.flatnonzero(~met | met.all())
+    result.record(0, model.head, vectors.fixed.vectors, test, vectors.is_spoilt(model.quality))
+    if (result.fold < 0).all():
+        raise LymphomaError("Every tile would be excluded for its quality, so there is nothing to test.")
     return result

@@ -1,18 +1,27 @@
-"""The figures of an evaluation, with intervals from resampling cases."""
+"""The figures of an evaluation, with intervals that count cases."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from napari_lymphoma.base.versions import versions
-from napari_lymphoma.models.calibration import UNFAMILIAR, pooled, resample_groups
+from napari_lymphoma.models.calibration import UNFAMILIAR, commonest_labels, pooled, rows_by_unit
+from napari_lymphoma.models.card import NO_BETTER_THAN_CHANCE
+from napari_lymphoma.models.intervals import (
+    TAIL,
+    case_weights,
+    chance_accuracy,
+    imagined_size,
+    share_interval,
+)
+from napari_lymphoma.training.comparisons import compare
 from napari_lymphoma.training.evaluation import SPLIT_TEXT, Evaluation
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 ENSEMBLE = "ensemble"
-DRAWS = 300
+DRAWS = 400
 BINS = 10
 
 
@@ -32,15 +41,15 @@ def outcomes(evaluation: Evaluation) -> dict[str, Outcome]:
     rows = evaluation.tiles.rows.take(tested)
     groups = np.unique(rows.group, return_inverse=True)[1]
     votes = {spec.name: evaluation.votes[tested, n] for n, spec in enumerate(evaluation.recipe.classifiers)}
-    levels = {"tile": np.arange(len(rows)), "image": rows.unit}
+    levels = {"tile": np.arange(len(rows)), "image": rows.source}
     if rows.has_case.all():
-        levels["case"] = groups * len(evaluation.tiles.classes) + rows.label
+        levels["case"] = groups
     found = {}
     for level, units in levels.items():
         ensemble = evaluation.probabilities if level == "tile" else evaluation.image_probabilities
         means = {name: pooled(p, units)[0] for name, p in ({ENSEMBLE: ensemble[tested]} | votes).items()}
         first = np.unique(units, return_index=True)[1]
-        found[level] = Outcome(rows.label[first], groups[first], means, tested[first])
+        found[level] = Outcome(commonest_labels(rows.label, units), groups[first], means, tested[first])
     return found
 
 
@@ -58,6 +67,13 @@ def _ranking(positive: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> t
     return np.where(false[:, -1] > 0, auc, 0.5), _ratio(
         (gained * _ratio(hits, hits + false)).sum(1), hits[:, -1]
     )
+
+
+def _calibration_gaps(labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each row of weights and each bin of confidence: accuracy less confidence, times the bin's share."""
+    confidence, right = probabilities.max(1), probabilities.argmax(1) == labels
+    bins = np.minimum(confidence * BINS, BINS - 1).astype(int)[:, None] == np.arange(BINS)
+    return np.asarray(weights @ (bins * (right - confidence)[:, None]) / weights.sum(1, keepdims=True))
 
 
 def weighted_metrics(
@@ -82,59 +98,79 @@ def weighted_metrics(
         "auc": auc,
         "average_precision": precision,
     }
-    confidence, right = probabilities.max(1), (truth & called).any(1)
-    bins = np.minimum(confidence * BINS, BINS - 1).astype(int)[:, None] == np.arange(BINS)
     return {
         "accuracy": hits.sum(1) / total[:, 0],
         **{name: (values * (actual > 0)).sum(1) / (actual > 0).sum(1) for name, values in by_class.items()},
-        "calibration_error": abs(weights @ (bins * (right - confidence)[:, None])).sum(1) / total[:, 0],
+        "calibration_error": abs(_calibration_gaps(labels, probabilities, weights)).sum(1),
     }
 
 
-def _figures(outcome: Outcome, probabilities: np.ndarray) -> dict[str, Any]:
-    picks = resample_groups(outcome.groups, DRAWS)
-    picks = np.vstack([np.ones(picks.shape[1]), picks])
-    parts = [
-        weighted_metrics(outcome.labels, probabilities, some[:, outcome.groups])
-        for some in np.array_split(picks, 1 + len(outcome.labels) // 10_000)
-    ]
-    figures: dict[str, Any] = {}
-    for name in parts[0]:
-        value, *resampled = np.concatenate([part[name] for part in parts])
-        figures[name] = {"value": value, "interval": np.quantile(resampled, [0.025, 0.975]).tolist()}
-    count = probabilities.shape[1]
-    cells = np.bincount(outcome.labels * count + probabilities.argmax(1), minlength=count**2)
+def _resampled(
+    measure: Callable[..., Any], outcome: Outcome, probabilities: np.ndarray, imagined_is_right: bool
+) -> list[Any]:
+    """The measure under random weights for the cases, with one imagined case; in batches, to save memory.
+
+    That case is of the class with the fewest, where one more matters most to a mean over classes.
+    """
+    _, groups, sizes = np.unique(outcome.groups, return_inverse=True, return_counts=True)
+    present, cases = np.unique(np.unique(np.c_[outcome.labels, groups], axis=0)[:, 0], return_counts=True)
+    by_rarity = [*present[np.argsort(cases, kind="stable")], (present[0] + 1) % probabilities.shape[1]]
+    rarest, other = by_rarity[:2]
+    # Beyond 0 and 1, so that it ranks first or last, even among answers that were certain.
+    chosen = np.arange(probabilities.shape[1]) == (rarest if imagined_is_right else other)
+    answer = np.where(chosen, 1 + 1e-9, -1e-9)
+    labels, answers = np.append(outcome.labels, rarest), np.vstack([probabilities, answer])
+    weights = case_weights(len(sizes), DRAWS)
+    weights[:, -1] *= imagined_size(sizes)
+    batches = np.array_split(weights, 1 + len(labels) // 10_000)
+    return [measure(labels, answers, batch[:, np.append(groups, -1)]) for batch in batches]
+
+
+def figures_with_intervals(outcome: Outcome, probabilities: np.ndarray) -> dict[str, Any]:
+    labels, count, once = outcome.labels, probabilities.shape[1], np.ones((1, len(outcome.labels)))
+    values = {name: float(found[0]) for name, found in weighted_metrics(labels, probabilities, once).items()}
+    worse, better = (_resampled(weighted_metrics, outcome, probabilities, right) for right in (False, True))
+    intervals = {
+        name: (
+            np.quantile(np.concatenate([batch[name] for batch in worse]), TAIL),
+            np.quantile(np.concatenate([batch[name] for batch in better]), 1 - TAIL),
+        )
+        for name in values
+    }
+    intervals["accuracy"] = share_interval(probabilities.argmax(1) == labels, outcome.groups)
+    # Noise only ever adds to this error, so its own resamples would all lie above a truth of zero.
+    # It cannot be further from the truth than the bins' gaps are from theirs.
+    gaps = np.vstack(_resampled(_calibration_gaps, outcome, probabilities, False))
+    reach = np.quantile(abs(gaps - _calibration_gaps(labels, probabilities, once)).sum(1), 1 - 2 * TAIL)
+    error = values["calibration_error"]
+    intervals["calibration_error"] = max(0, error - reach), min(1, error + reach)
+
+    figures: dict[str, Any] = {
+        name: {"value": value, "interval": [min(intervals[name][0], value), max(intervals[name][1], value)]}
+        for name, value in values.items()
+    }
+    cells = np.bincount(labels * count + probabilities.argmax(1), minlength=count**2)
     return figures | {"confusion": cells.reshape(count, count).tolist()}
 
 
-def _comparisons(outcome: Outcome) -> dict[str, Any] | None:
-    """Tests between the models, on each group's accuracy: tiles of a case are not independent."""
-    from scipy import stats
+def _comparisons(evaluation: Evaluation, tiles: Outcome) -> dict[str, Any] | None:
+    """Between the ensemble and its members, on tiles. With a single fold, its cases are the pairs."""
+    folds = evaluation.fold[tiles.rows]
+    by_fold = len(np.unique(folds)) > 1
+    parts = rows_by_unit(folds if by_fold else tiles.groups)
+    accuracy, precision = {}, {}
+    for name, probabilities in tiles.probabilities.items():
+        each = [weighted_metrics(tiles.labels[r], probabilities[r], np.ones((1, len(r)))) for r in parts]
+        accuracy[name] = np.concatenate([found["accuracy"] for found in each])
+        precision[name] = np.concatenate([found["average_precision"] for found in each])
+    return compare(accuracy, precision, by_fold)
 
-    sizes = np.bincount(outcome.groups)
-    scores = {
-        name: np.bincount(outcome.groups, probabilities.argmax(1) == outcome.labels) / sizes
-        for name, probabilities in outcome.probabilities.items()
-    }
-    if len(sizes) < 3 or not any(np.ptp(values) for values in scores.values()):
-        return None
-    tukey, names, pairs = stats.tukey_hsd(*scores.values()).pvalue, list(scores), []
-    for i, j in combinations(range(len(names)), 2):
-        gap = scores[names[i]] - scores[names[j]]
-        paired = float(stats.ttest_1samp(gap, 0).pvalue) if np.ptp(gap) > 1e-9 else None
-        pairs.append(
-            {
-                "models": [names[i], names[j]],
-                "difference": gap.mean(),
-                "tukey_p": tukey[i, j],
-                "paired_t_p": paired,
-            }
-        )
-    anova = stats.f_oneway(*scores.values())
-    return {
-        "anova": {"f": max(float(anova.statistic), 0), "p": float(np.nan_to_num(anova.pvalue, nan=1))},
-        "pairs": pairs,
-    }
+
+def _caution(evaluation: Evaluation, figures: dict[str, Any]) -> str:
+    confusion = np.array(figures["confusion"])
+    is_a_test = evaluation.split in ("case", "external") and (confusion.sum(1) > 0).sum() > 1
+    at_chance = figures["accuracy"]["interval"][0] <= chance_accuracy(confusion)
+    return f"{NO_BETTER_THAN_CHANCE}." if is_a_test and at_chance else ""
 
 
 def _answers(calls: np.ndarray, labels: np.ndarray) -> dict[str, float]:
@@ -149,9 +185,17 @@ def summarise(evaluation: Evaluation) -> dict[str, Any]:
     """The content of metrics.json."""
     levels = outcomes(evaluation)
     tiles, images = levels["tile"], levels["image"]
+    figures = {
+        level: {name: figures_with_intervals(outcome, p) for name, p in outcome.probabilities.items()}
+        for level, outcome in levels.items()
+    }
+    # The level of a model's card, so that the two agree.
+    headline = figures["tile" if evaluation.tiles.is_annotated else "image"][ENSEMBLE]
     return {
         "format_version": FORMAT_VERSION,
         "warnings": evaluation.warnings,
+        "caution": _caution(evaluation, headline),
+        "chance": chance_accuracy(np.array(headline["confusion"])),
         "split": evaluation.split,
         "split_description": SPLIT_TEXT[evaluation.split],
         "subject": evaluation.subject,
@@ -159,15 +203,13 @@ def summarise(evaluation: Evaluation) -> dict[str, Any]:
         "folds": len(np.unique(evaluation.fold[tiles.rows])),
         "counts": {level: len(outcome.labels) for level, outcome in levels.items()},
         "intervals": f"95%, from resampling {'cases' if 'case' in levels else 'runs of neighbouring files'}",
-        "levels": {
-            level: {name: _figures(outcome, p) for name, p in outcome.probabilities.items()}
-            for level, outcome in levels.items()
-        },
+        "excluded_tiles": evaluation.excluded,
+        "levels": figures,
         "answers": {
             "tile": _answers(evaluation.calls[tiles.rows], tiles.labels),
             "image": _answers(evaluation.image_calls[images.rows], images.labels),
         },
-        "comparisons": _comparisons(tiles),
+        "comparisons": _comparisons(evaluation, tiles),
         "losses": evaluation.losses,
         "notes": list(evaluation.tiles.notes),
         "versions": versions(),

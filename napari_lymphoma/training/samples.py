@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from napari_lymphoma.base.errors import LymphomaError
+from napari_lymphoma.base.files import readable
 from napari_lymphoma.models.calibration import NON_CLASSES
 from napari_lymphoma.slides.annotations import Annotation
 from napari_lymphoma.slides.opening import open_slide
@@ -28,14 +29,16 @@ class Sample:
     annotations: tuple[Annotation, ...] = ()
     tissue: Tissue | None = None
     """A mask that the user has corrected, in place of the automatic one."""
+    label_store: str | None = None
+    """The identity of the label store that the annotations are from."""
 
     @property
     def name(self) -> str:
-        return self.source.name
+        return readable(self.source.name)
 
     def opened(self) -> AbstractContextManager[Slide]:
         if isinstance(self.source, Slide):
-            return nullcontext(self.source)
+            return nullcontext(self.source.with_mpp(self.mpp) if self.mpp else self.source)
         return open_slide(self.source, self.mpp)
 
 

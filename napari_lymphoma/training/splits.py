@@ -20,6 +20,15 @@ def linked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.asarray(connected_components(graph, directed=False)[1][left])
 
 
+def merged_values(values: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """The values, with all that are joined through the pairs replaced by the lowest of them."""
+    every = np.r_[values, pairs.ravel()]
+    joins = linked(every, np.r_[np.arange(len(values)), len(values) + np.arange(len(pairs)).repeat(2)])
+    lowest = np.full(joins.max() + 1, every.max())
+    np.minimum.at(lowest, joins, every)
+    return np.asarray(lowest[joins[: len(values)]])
+
+
 def contiguous_blocks(label: np.ndarray, image: np.ndarray, boxes: np.ndarray, count: int) -> np.ndarray:
     """Cut each class into runs: of whole images if it has enough, else of strips across them."""
     blocks = np.zeros(len(label), int)
@@ -54,6 +63,8 @@ class Folds:
     near: np.ndarray
     """A bit for each fold that the row is in or touches."""
     by_case: bool = False
+    no_case: np.ndarray | bool = False
+    """Rows that could be any patient's, and so are not trained on while a case is held out."""
 
     @classmethod
     def of(cls, fold: np.ndarray, by_case: bool = False) -> Self:
@@ -62,8 +73,12 @@ class Folds:
     def __iter__(self) -> Iterator[int]:
         return iter(np.unique(self.fold).tolist())
 
+    def apart_from(self, held_out: frozenset[int]) -> np.ndarray:
+        """Which rows neither are in these folds nor touch them."""
+        return np.asarray(self.near & sum(1 << fold for fold in held_out) == 0)
+
     def training(self, held_out: frozenset[int]) -> np.ndarray:
-        return np.flatnonzero(self.near & sum(1 << fold for fold in held_out) == 0)
+        return np.flatnonzero(self.apart_from(held_out) & ~np.logical_and(self.no_case, bool(held_out)))
 
     def members(self, fold: int) -> np.ndarray:
         return np.flatnonzero(self.fold == fold)
@@ -87,6 +102,15 @@ def _with_neighbours(fold: np.ndarray, source: np.ndarray, boxes: np.ndarray) ->
     return near
 
 
+def _with_copies(near: np.ndarray, rows: Rows) -> np.ndarray:
+    """A copy may be turned, so each of its tiles is near every fold that the original is in."""
+    _, family = np.unique(rows.family, return_inverse=True)
+    images = np.bincount(family[np.unique(rows.source, return_index=True)[1]])
+    shared = np.zeros(len(images), int)
+    np.bitwise_or.at(shared, family, near)
+    return np.where(images[family] > 1, shared[family], near)
+
+
 def make_folds(rows: Rows, boxes: np.ndarray, count: int) -> Folds:
     """By case if the new data allows; else by region, with the tiles around a region left out too.
 
@@ -102,10 +126,10 @@ def make_folds(rows: Rows, boxes: np.ndarray, count: int) -> Folds:
             dealt[rows.group[own]] = deal_groups(rows.label[own], rows.group[own], count)
             fold = np.maximum(fold, dealt[rows.group])
     if has_enough_cases(rows.take(new)):
-        return Folds.of(fold, by_case=True)
+        return Folds(fold, 1 << fold, by_case=True, no_case=~rows.has_case)
     source = rows.source[new]
     _, first, image = np.unique(source, return_index=True, return_inverse=True)
     fold[new] = contiguous_blocks(rows.label[new], first[image], boxes, count)
     near = 1 << fold
     near[new] = _with_neighbours(fold[new], source, boxes)
-    return Folds(fold, near)
+    return Folds(fold, _with_copies(near, rows))

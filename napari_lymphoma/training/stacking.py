@@ -21,7 +21,7 @@ def tile_weights(rows: Rows) -> np.ndarray:
     so that corrections are not drowned, and a large case counts for less than its size."""
     _, cell, sizes = np.unique(np.c_[rows.label, rows.group], axis=0, return_inverse=True, return_counts=True)
     weights = 1 / np.sqrt(sizes[cell.ravel()])
-    newest = rows.cohort == rows.cohort.max()
+    newest = rows.is_newest
     for label in np.unique(rows.label):
         new, old = (rows.label == label) & newest, (rows.label == label) & ~newest
         if new.any() and old.any():

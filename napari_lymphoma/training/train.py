@@ -12,17 +12,17 @@ from napari_lymphoma.base.progress import Progress, Step, silent
 from napari_lymphoma.base.versions import versions
 from napari_lymphoma.features.devices import choose_device
 from napari_lymphoma.features.quality import QualityLimits
-from napari_lymphoma.models.calibration import FEWEST_CASES
-from napari_lymphoma.models.card import Card
+from napari_lymphoma.models.card import Card, Score
 from napari_lymphoma.models.explainer import fit_twin
-from napari_lymphoma.models.memory import Memory, Rows
+from napari_lymphoma.models.memory import Rows
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.models.recipe import ClassifierSpec, Recipe
 from napari_lymphoma.training.recipes import check_classifiers, load_recipe
+from napari_lymphoma.training.remembering import mix_with_memory, remember
 from napari_lymphoma.training.samples import Sample
-from napari_lymphoma.training.splits import Folds, linked, make_folds
+from napari_lymphoma.training.splits import Folds, make_folds
 from napari_lymphoma.training.tiles import TileSet, find_tiles, spread_evenly
-from napari_lymphoma.training.validation import Fitted, fit_head, score
+from napari_lymphoma.training.validation import Fitted, Testing, fit_head, score
 from napari_lymphoma.training.vectors import Encoded, Vectors, read_tiles
 
 MOST_REMEMBERED = 8000
@@ -39,18 +39,6 @@ def check_teachable(classes: tuple[str, ...], rows: Rows) -> None:
             raise LymphomaError(f"'{name}' has a single tile; label at least one more, or remove the class.")
 
 
-def _with_memory(new: Rows, memory: Memory) -> tuple[Rows, np.ndarray]:
-    """The new rows followed by the remembered ones, and the vectors of those.
-
-    An image that is labelled again replaces its remembered tiles, and joins their case.
-    """
-    old = replace(memory.rows, group=memory.rows.group + new.group.max() + 1)
-    rows = replace(new, cohort=np.full(len(new), old.cohort.max() + 1)).joined(old)
-    cases = linked(rows.group, np.where(rows.has_case, rows.source, -1 - np.arange(len(rows))))
-    kept = ~np.isin(old.source, new.source)
-    return replace(rows, group=cases).take(np.r_[np.ones(len(new), bool), kept]), memory.vectors[kept]
-
-
 @dataclass(frozen=True, eq=False)
 class _Job:
     credit: str
@@ -60,16 +48,12 @@ class _Job:
     folds: Folds
     parent: Model | None
     quality: QualityLimits
+    is_met: np.ndarray
+    """Rows of any case that the parent has learned from."""
 
     @property
     def is_new(self) -> np.ndarray:
         return np.arange(len(self.rows)) < len(self.tiles.rows)
-
-    @property
-    def is_met(self) -> np.ndarray:
-        """Rows of any case that the parent has learned from."""
-        met = np.isin(self.rows.source, self.parent.memory.met if self.parent else [])
-        return met | (self.rows.has_case & np.isin(self.rows.group, self.rows.group[met]))
 
     def _comparison(self, fitted: Fitted) -> dict[str, object]:
         if self.parent is None:
@@ -82,32 +66,31 @@ class _Job:
         ):
             before[:, column] = np.maximum(before[:, column], values)
         fair = self.is_new & ~self.is_met & ~np.isnan(fitted.held_out[:, 0])
-        by_image, cases = not self.tiles.is_annotated, replace(self.folds, by_case=True)
+        by_image = not self.tiles.is_annotated
         return {
             "before": score(
                 before if -1 in columns else before[:, :-1], self.rows, self.folds, fair, by_image
             ),
             "after": score(fitted.held_out, self.rows, self.folds, fair, by_image),
-            "inherited_score": score(
-                fitted.held_out,
-                self.rows,
-                cases,
-                ~self.is_new,
-                getattr(self.parent.card.score, "unit", "") == "image",
-            ),
+            "inherited_score": self._inherited_score(fitted, self.parent.card),
         }
 
+    def _inherited_score(self, fitted: Fitted, parent: Card) -> Score | None:
+        by_image = bool(parent.score and parent.score.unit == "image")
+        found = score(fitted.held_out, self.rows, replace(self.folds, by_case=True), ~self.is_new, by_image)
+        # New labels that were split by region are trained on in every fold, whoever's they are.
+        return found if self.folds.by_case or not found else found.model_copy(update={"split": "region"})
+
     def _notes(self, fitted: Fitted) -> tuple[str, ...]:
-        notes = list(self.tiles.notes)
-        scored = self.rows.label[~np.isnan(fitted.held_out[:, 0])]
+        notes, new = list(self.tiles.notes), self.tiles.rows
+        is_scored = ~np.isnan(fitted.held_out[:, 0]) & (self.rows.has_case | (not self.folds.by_case))
+        scored = self.rows.label[is_scored]
         if not self.folds.by_case:
             notes.append(
                 "There are too few known cases to hold one out, so this score flatters: it is from regions."
             )
-        if not fitted.nameable:
-            notes.append(
-                f"To be validated and name a class, it needs {FEWEST_CASES} cases each of two classes."
-            )
+        elif blank := len(np.unique(new.source[~new.has_case])):
+            notes.append(f"Images with no case ({blank}) were taught, but play no part in the score.")
         if len(scored) and (unscored := [c for n, c in enumerate(self.classes) if n not in scored]):
             notes.append(f"Too few cases or regions to score: {', '.join(unscored)}.")
         return tuple(notes)
@@ -118,7 +101,6 @@ class _Job:
         kept = originals[
             spread_evenly(rows.group[originals] * count + rows.label[originals], MOST_REMEMBERED)
         ]
-        met = np.union1d(rows.source, parent.memory.met if parent else rows.source)
         card = Card(
             name=name,
             identity=uuid.uuid4().hex,
@@ -128,12 +110,13 @@ class _Job:
             cases=rows.case_counts(count).tolist(),
             credit=" ".join(filter(None, [self.credit, parent.card.credit if parent else ""])),
             parent=parent.card.name if parent else None,
-            validated=bool(fitted.nameable),
             score=score(fitted.held_out, rows, self.folds, self.is_new, not self.tiles.is_annotated),
             notes=self._notes(fitted),
             versions=versions(),
         ).model_copy(update=self._comparison(fitted))
-        memory = Memory(rows.take(kept), fitted.encoded.vectors[kept], met)
+        memory = remember(
+            rows.take(kept), fitted.encoded.vectors[kept], self.tiles, parent.memory if parent else None
+        )
         return Model(card, recipe, fitted.encoded.extractor, fitted.head, self.quality, memory, None)
 
 
@@ -169,13 +152,36 @@ def train(
     name: str = "model",
     credit: str = "",
     keep_old_data: bool = True,
+    label_store: str | None = None,
     device: str = "auto",
     progress: Progress = silent,
     on_preview: Callable[[Model], None] | None = None,
 ) -> Model:
-    """Train by a recipe, or from a model, whose encoder is kept and whose features are mixed in.
+    """Train a model by a recipe, or from another model.
 
-    `on_preview` is given a quick linear model first, unless an encoder has to be trained.
+    Parameters
+    ----------
+    samples : sequence of Sample
+        The labelled images and slides.
+    start : Recipe or Model, optional
+        A model's encoder is kept. The default is the recipe `default`.
+    name, credit : str
+        For the model's card.
+    keep_old_data : bool
+        Mix in the starting model's stored features, less those that the new labels replace.
+    label_store : str, optional
+        The identity of a label store whose labels, as they are now, are among the samples.
+        What the starting model remembers from that store is dropped.
+    device : str
+        `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
+    progress : callable
+        Is given each step, and may raise to cancel.
+    on_preview : callable, optional
+        Is given a quick linear model first, unless an encoder has to be trained.
+
+    Returns
+    -------
+    Model
     """
     parent = start if isinstance(start, Model) else None
     recipe = start.recipe if isinstance(start, Model) else start or load_recipe("default")
@@ -183,24 +189,37 @@ def train(
     device = choose_device(device)
     remembered = parent if keep_old_data else None
     tiles = find_tiles(samples, recipe, remembered.classes if remembered else (), progress)
-    rows, old_vectors = _with_memory(tiles.rows, remembered.memory) if remembered else (tiles.rows, None)
+    if not remembered:
+        check_teachable(tiles.classes, tiles.rows)
+    vectors = Vectors(tiles, recipe, parent.extractor if parent else None, device, progress)
+    tiles, rows = vectors.tiles, vectors.tiles.rows
+
+    encode: Encoded | Callable[[np.ndarray], Encoded] = vectors.learned_from
+    recognised = parent.memory.recognise(*tiles.images()) if parent else np.zeros((0, 2), int)
+    if remembered:
+        mixture = mix_with_memory(rows, vectors.fixed.vectors, remembered.memory, recognised, label_store)
+        rows, encode = mixture.rows, replace(vectors.fixed, vectors=mixture.vectors)
+        if mixture.forgotten:
+            note = f"Your labels as they are now replace {mixture.forgotten} tiles that it remembered."
+            tiles = replace(tiles, notes=(*tiles.notes, note))
     present, labels = np.unique(rows.label, return_inverse=True)
     classes, rows = tuple(tiles.classes[n] for n in present), replace(rows, label=labels)
     check_teachable(classes, rows)
 
-    vectors = Vectors(tiles, recipe, parent.extractor if parent else None, device, progress)
     quality = (parent.quality if parent else QualityLimits()).admitting(vectors.measures)
-    job = _Job(credit, tiles, classes, rows, make_folds(rows, tiles.boxes, recipe.folds), parent, quality)
-    encode: Encoded | Callable[[np.ndarray], Encoded] = vectors.learned_from
-    if old_vectors is not None:
-        encode = replace(vectors.fixed, vectors=np.concatenate([vectors.fixed.vectors, old_vectors]))
-    testable = ~(job.is_met & recipe.learns_encoder)
+    is_met = parent.memory.has_met(rows, recognised) if parent else np.zeros(len(rows), bool)
+    job = _Job(
+        credit, tiles, classes, rows, make_folds(rows, tiles.boxes, recipe.folds), parent, quality, is_met
+    )
+    old_rows = (0, len(rows) - len(tiles.rows))
+    is_unfair = np.pad(vectors.is_spoilt(quality), old_rows) | (is_met & recipe.learns_encoder)
+    testing = Testing(~is_unfair, np.pad(tiles.is_whole, old_rows))
 
     if on_preview and not vectors.learns:
         quick = recipe.model_copy(update={"classifiers": (PREVIEW,), "combiner": None})
-        fitted = fit_head(quick, rows, job.folds, encode, len(classes), testable, progress)
+        fitted = fit_head(quick, rows, job.folds, encode, len(classes), testing, progress)
         on_preview(job.model(quick, fitted, f"{name} (preview)"))
-    fitted = fit_head(recipe, rows, job.folds, encode, len(classes), testable, progress)
+    fitted = fit_head(recipe, rows, job.folds, encode, len(classes), testing, progress)
     # What is shown from here on is what the saved file will give.
     fitted = replace(fitted, head=replace(fitted.head, ensemble=fitted.head.ensemble.frozen()))
     return _explained(job.model(recipe, fitted, name), fitted, job, device, progress)

@@ -2,20 +2,40 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from napari_lymphoma.base.progress import Progress, Step
-from napari_lymphoma.models.calibration import FEWEST_CASES, Calibration, pooled, resampled_share
+from napari_lymphoma.models.calibration import (
+    Calibration,
+    HeldOut,
+    Level,
+    commonest_labels,
+    fit_power,
+    pooled,
+)
 from napari_lymphoma.models.card import Score
 from napari_lymphoma.models.ensemble import Ensemble
 from napari_lymphoma.models.familiarity import Territory
+from napari_lymphoma.models.intervals import share_interval
 from napari_lymphoma.models.memory import Rows
 from napari_lymphoma.models.model import Head
 from napari_lymphoma.models.recipe import Recipe
 from napari_lymphoma.training.splits import Folds
 from napari_lymphoma.training.stacking import Stacker
 from napari_lymphoma.training.vectors import Encoded
+
+FEWEST_CASES = 5
+
+
+class Testing(NamedTuple):
+    """What each row is good for when it is held out."""
+
+    is_fair: np.ndarray
+    """False if analysis would exclude it, or a kept encoder has already learned from its case."""
+    is_whole: np.ndarray
+    """Most of the tissue on its slide has a label."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,25 +44,36 @@ class Fitted:
     encoded: Encoded
     held_out: np.ndarray
     """Each row's uncalibrated probabilities from a model that did not see it; NaN if it has none."""
-    nameable: list[int]
     rehearsal: tuple[Ensemble, np.ndarray, np.ndarray] | None
     """One fold's ensemble, with its training and its held-out vectors."""
 
 
-def _nameable(rows: Rows, class_count: int) -> list[int]:
-    """Classes with enough cases beside another class from the same round of training.
+def _nameable(raw: np.ndarray, rows: Rows) -> list[int]:
+    """The classes that may try for a threshold, given the held-out rows of the newest round.
 
-    A class that is alone in its round could be recognised by its scanner.
+    There are none unless the model beats chance, and on cases of two classes: a class that is alone
+    in its round could be recognised by its scanner.
     """
-    found: set[int] = set()
-    for cohort in np.unique(rows.cohort):
-        counts = rows.take(rows.cohort == cohort).case_counts(class_count)
-        enough = np.flatnonzero(counts >= FEWEST_CASES).tolist()
-        if len(enough) >= 2:
-            found.update(enough)
-        elif cohort == rows.cohort.max():
-            return []
-    return sorted(found)
+    enough = np.flatnonzero(rows.case_counts(raw.shape[1]) >= FEWEST_CASES).tolist()
+    beats_chance = _score(raw, rows.label, rows.group, "case", "tile").beats_chance
+    return enough if len(enough) >= 2 and beats_chance else []
+
+
+def _calibrate(
+    raw: np.ndarray, rows: Rows, by_case: bool, is_familiar: np.ndarray, is_whole: np.ndarray
+) -> Calibration:
+    """On the newest round alone: how the model does in another laboratory says nothing about this one."""
+    usable = rows.is_newest & ~np.isnan(raw[:, 0]) & (rows.has_case | (not by_case))
+    if not usable.any():
+        return Calibration()
+    seen, raw = rows.take(usable), raw[usable]
+    if not by_case or len(np.unique(seen.label)) < 2:
+        # Regions of a case that it has met, or cases of one class, cannot earn it more confidence.
+        return Calibration(tile=Level(power=min(1, fit_power(raw, seen.label, seen.group))))
+    held = HeldOut(
+        raw, seen.label, seen.group, seen.source, is_familiar[usable], seen.is_fat, is_whole[usable]
+    )
+    return Calibration.fit(held, _nameable(raw, seen))
 
 
 def _staged(progress: Progress, step: Step) -> Progress:
@@ -67,13 +98,10 @@ def fit_head(
     folds: Folds,
     encode: Encoded | Callable[[np.ndarray], Encoded],
     class_count: int,
-    testable: np.ndarray,
+    testing: Testing,
     progress: Progress,
 ) -> Fitted:
-    """`encode` is every row's vectors, or gives them after learning from the rows that it is passed.
-
-    `testable` is false for rows that a kept encoder has already learned from.
-    """
+    """`encode` is every row's vectors, or gives them after learning from the rows that it is passed."""
     stackers: dict[Encoded, Stacker] = {}
 
     def fit(held: frozenset[int], done: int) -> tuple[Encoded, Ensemble]:
@@ -85,35 +113,43 @@ def fit_head(
         return encoded, stackers[encoded].fit(held, _staged(progress, step))
 
     held_out = np.full((len(rows), class_count), np.nan)
-    distances, rehearsal = np.full(len(rows), np.nan), None
+    distances, is_taught, rehearsal = np.full(len(rows), np.nan), np.zeros(len(rows), bool), None
     for done, fold in enumerate(folds):
         training, test = folds.training(frozenset([fold])), folds.members(fold)
-        taught = np.unique(rows.label[training])
-        test = test[(rows.copy[test] == 0) & np.isin(rows.label[test], taught)]
-        if len(taught) < 2 or not len(test):
+        test = test[rows.copy[test] == 0]
+        if len(np.unique(rows.label[training])) < 2 or not len(test):
             continue
         encoded, ensemble = fit(frozenset([fold]), done)
         held_out[test] = ensemble.predict_proba(encoded.vectors[test])
-        for cohort, territory in _territories(rows.take(training), encoded.vectors[training]).items():
-            own = test[rows.cohort[test] == cohort]
+        others = folds.apart_from(frozenset([fold]))
+        is_taught[test] = np.isin(rows.label[test], rows.label[training])
+        known = test[np.isin(rows.label[test], rows.label[others])]
+        for cohort, territory in _territories(rows.take(others), encoded.vectors[others]).items():
+            own = known[rows.cohort[known] == cohort]
             distances[own] = territory.distance(encoded.vectors[own])
         rehearsal = rehearsal or (ensemble, encoded.vectors[training], encoded.vectors[test])
-    held_out[~testable] = np.nan
+    held_out[~testing.is_fair] = np.nan
 
     encoded, ensemble = fit(frozenset(), len(list(folds)))
-    newest = rows.cohort == rows.cohort.max()
-    usable = ~np.isnan(held_out[:, 0])
-    unseen_cases = usable & rows.has_case & (folds.by_case | ~newest)
-    # Regions of a case that the model has met would make it too sure, so they are the last resort.
-    usable = unseen_cases if unseen_cases.any() else usable
-    calibration, nameable = Calibration(), []
-    if usable.any():
-        seen = rows.take(usable)
-        if folds.by_case and (usable & newest).any():
-            nameable = _nameable(seen, class_count)
-        calibration = Calibration.fit(held_out[usable], seen.label, seen.group, seen.unit, nameable)
     territories = tuple(_territories(rows, encoded.vectors, distances).values())
-    return Fitted(Head(ensemble, calibration, territories), encoded, held_out, nameable, rehearsal)
+    # A case whose class its fold lacked is kept here, since it shows how a leaning can be wrong.
+    is_familiar = ~(distances > territories[-1].limit)
+    counted = np.where((is_taught | folds.by_case)[:, None], held_out, np.nan)
+    calibration = _calibrate(counted, rows, folds.by_case, is_familiar, testing.is_whole)
+    held_out[~is_taught] = np.nan
+    return Fitted(Head(ensemble, calibration, territories), encoded, held_out, rehearsal)
+
+
+def _score(probabilities: np.ndarray, truth: np.ndarray, groups: np.ndarray, split: str, unit: str) -> Score:
+    leading, count = probabilities.argmax(1), probabilities.shape[1]
+    return Score(
+        split=split,
+        unit=unit,
+        accuracy=float((truth == leading).mean()),
+        interval=share_interval(truth == leading, groups),
+        groups=len(np.unique(groups)),
+        confusion=np.bincount(truth * count + leading, minlength=count**2).reshape(count, count).tolist(),
+    )
 
 
 def score(
@@ -125,18 +161,8 @@ def score(
         return None
     seen, count = rows.take(chosen), probabilities.shape[1]
     groups = seen.group if folds.by_case else folds.fold[chosen] * count + seen.label
-    by_image = by_image and len(np.unique(seen.unit)) >= len(np.unique(groups))
-    means, first = pooled(probabilities[chosen], seen.unit if by_image else np.arange(len(seen)))
-    truth, leading = seen.label[first], means.argmax(1)
-    confusion = np.bincount(truth * count + leading, minlength=count**2).reshape(count, count)
-    low, high = np.quantile(resampled_share(truth == leading, groups[first]), [0.025, 0.975])
-    if low == 1:  # Resampling sees no doubt in a perfect score; the exact binomial bound does.
-        low = 0.025 ** (1 / len(np.unique(groups)))
-    return Score(
-        split="case" if folds.by_case else "region",
-        unit="image" if by_image else "tile",
-        accuracy=float((truth == leading).mean()),
-        interval=(low, high),
-        groups=len(np.unique(groups)),
-        confusion=confusion.tolist(),
-    )
+    by_image = by_image and len(np.unique(seen.source)) >= len(np.unique(groups))
+    units = seen.source if by_image else np.arange(len(seen))
+    means, first = pooled(probabilities[chosen], units)
+    split, unit = "case" if folds.by_case else "region", "image" if by_image else "tile"
+    return _score(means, commonest_labels(seen.label, units), groups[first], split, unit)

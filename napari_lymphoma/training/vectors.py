@@ -1,8 +1,8 @@
 """The labelled tiles' vectors. An encoder that learns is fitted anew for each set of training rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from napari_lymphoma.base.threads import map_ahead
 from napari_lymphoma.features import cache
 from napari_lymphoma.features.encoder import Encoder
 from napari_lymphoma.features.extractor import Extractor, Features, Preparation
+from napari_lymphoma.features.quality import QualityLimits, Reference, is_fat
 from napari_lymphoma.features.specs import is_learned
+from napari_lymphoma.models.calibration import rows_by_unit
 from napari_lymphoma.models.recipe import Recipe
 from napari_lymphoma.training.tiles import TileSet
 
@@ -25,6 +27,9 @@ class Encoded:
     vectors: np.ndarray
     widths: list[int]
     losses: tuple[tuple[float, float], ...] = ()
+
+    def take(self, rows: np.ndarray) -> "Encoded":
+        return replace(self, vectors=self.vectors[rows])
 
 
 def _chunks(tiles: TileSet, rows: np.ndarray) -> Iterator[np.ndarray]:
@@ -58,7 +63,7 @@ def cached_features(tiles: TileSet, extractor: Extractor, device: str, progress:
     def work(chunk: np.ndarray) -> Features:
         sample, boxes = tiles.sample[chunk[0]], tiles.boxes[chunk]
         with ExitStack() as stack:
-            store = stack.enter_context(extractor.cache(tiles.revisions[sample], *boxes[0, 2:]))
+            store = stack.enter_context(extractor.cache(tiles.found[sample].revision, *boxes[0, 2:]))
             return extractor.features(
                 lambda: stack.enter_context(tiles.samples[sample].opened()),
                 store, boxes, device, total, tiles.rows.copy[chunk],
@@ -77,8 +82,11 @@ class Vectors:
     def __init__(
         self, tiles: TileSet, recipe: Recipe, kept: Extractor | None, device: str, progress: Progress
     ) -> None:
-        """`kept` is an existing model's extractor, to be used as it is."""
-        self._tiles, self._recipe, self._device, self._progress = tiles, recipe, device, progress
+        """`kept` is an existing model's extractor, to be used as it is.
+
+        Use `self.tiles` from here on: it lacks the fat that came under a diagnosis's label.
+        """
+        self.tiles, self._recipe, self._device, self._progress = tiles, recipe, device, progress
         self.learns = recipe.learns_encoder and kept is None
         self._pretrained = {
             spec: Encoder.pretrained(spec, recipe.tiling.size, progress)
@@ -101,6 +109,33 @@ class Vectors:
                 f"The labelled tile at x={x}, y={y} of {tiles.samples[tiles.sample[row]].name} "
                 "cannot be decoded; leave it out of the labels, or replace the file."
             )
+        if not recipe.tiling.cells:
+            self._drop_stray_fat()
+
+    def _by_slide(self, judge: Callable[[np.ndarray, Reference], np.ndarray]) -> np.ndarray:
+        flags = np.zeros(len(self.measures), bool)
+        for rows in rows_by_unit(self.tiles.sample):
+            flags[rows] = judge(self.measures[rows], self.tiles.found[self.tiles.sample[rows[0]]].reference)
+        return flags
+
+    def is_spoilt(self, limits: QualityLimits) -> np.ndarray:
+        """The rows that analysis would exclude."""
+        return self._by_slide(limits.faults)
+
+    def _drop_stray_fat(self) -> None:
+        """Fat is taught as a class of its own or not at all: it says nothing about a diagnosis."""
+        rows = replace(self.tiles.rows, is_fat=self._by_slide(is_fat))
+        self.tiles = replace(self.tiles, rows=rows)
+        stray = rows.is_fat & ~np.isin(rows.label, rows.fat_classes)
+        if not stray.any():
+            return
+        note = f"{(stray & (rows.copy == 0)).sum()} tiles of fat within other classes were left out."
+        self.tiles = replace(self.tiles.take(~stray), notes=(*self.tiles.notes, note))
+        self.measures = self.measures[~stray]
+        if self.learns:
+            self._pixels = self._pixels[~stray]
+        else:
+            self.fixed = self.fixed.take(~stray)
 
     def _widths(self, extractor: Extractor, vectors: np.ndarray) -> list[int]:
         size = self._recipe.tiling.size
@@ -114,7 +149,7 @@ class Vectors:
             return self.fixed
         from napari_lymphoma.features.learning import learn_encoder
 
-        rows, pixels, encoders = self._tiles.rows.take(training), self._pixels, []
+        rows, pixels, encoders = self.tiles.rows.take(training), self._pixels, []
         losses: tuple[tuple[float, float], ...] = ()
         for spec in self._recipe.encoders:
             if is_learned(spec):

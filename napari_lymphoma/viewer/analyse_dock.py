@@ -10,6 +10,7 @@ from napari_lymphoma.analysis.overlay import legend
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.features import cache
 from napari_lymphoma.features.devices import gpus
+from napari_lymphoma.models.calibration import UNFAMILIAR
 from napari_lymphoma.models.card import RESEARCH_USE
 from napari_lymphoma.viewer import layers
 from napari_lymphoma.viewer.state import regions
@@ -53,6 +54,12 @@ class AnalyseDock(Dock):
         self.overrule = QCheckBox(
             "Use excluded tiles anyway", toolTip="The selected ones, or all if none is selected."
         )
+        self.details = text()
+        self.go_to_region = button("Go to that region", session.show_disagreement)
+        self.guesses = QCheckBox(
+            "Show its guesses anyway", toolTip="On unfamiliar tissue. They do not count towards the answer."
+        )
+        self.outline = QCheckBox("Outline excluded areas", toolTip="Blur, ink, folds and near-empty tiles")
         self.export = button("Export…", self._export, "Tables, GeoJSON for QuPath, maps and a report")
         self.clear_cache = button(
             "Clear cache", lambda: self._measure_cache(clear=True), "Features kept to make reruns quick"
@@ -69,7 +76,11 @@ class AnalyseDock(Dock):
             ProgressRow(session.masking.task),
             self.progress,
             self.verdict,
+            self.details,
+            self.go_to_region,
             self.legend,
+            self.guesses,
+            self.outline,
             self.overrule,
             self.readout,
             None,
@@ -91,6 +102,8 @@ class AnalyseDock(Dock):
         self.mpp.valueChanged.connect(lambda value: session.set_mpp(value or None))
         self.tissue.clicked.connect(self._show_tissue)
         self.overrule.clicked.connect(lambda: analysing.overrule(self.overrule.isChecked()))
+        self.guesses.clicked.connect(lambda: analysing.show_guesses(self.guesses.isChecked()))
+        self.outline.clicked.connect(lambda: session.exclusions.show(self.outline.isChecked()))
         self.follow(session.slides_changed, self._show_slide)
         self.follow(session.models.changed, self._show_model)
         self.follow(session.result_changed, self._show_result)
@@ -120,6 +133,7 @@ class AnalyseDock(Dock):
                 about = str(scale)
             except LymphomaError:
                 about = "The file does not give its pixel size. Type it above."
+        about = "\n".join([about, *(document.slide.description.notes if document else ())])
         self.mpp.blockSignals(True)
         self.mpp.setValue(scale.x if scale else 0)
         self.mpp.blockSignals(False)
@@ -146,14 +160,22 @@ class AnalyseDock(Dock):
         self._show_slide()
 
     def _show_result(self) -> None:
-        result = self.session.active and self.session.active.result
+        result = self.session.active.result if self.session.active else None
         self.export.setEnabled(bool(result))
-        self.verdict.setText(result.headline if result else "")
+        self.verdict.setText(result.answer if result else "")
+        above = (result.about.card.caution, *result.about.notes) if result else ()
+        details = [line for line in result.details if line not in above] if result else []
+        self.details.setText(" ".join(details))
+        self.details.setVisible(bool(details))
+        self.go_to_region.setVisible(bool(result and result.findings.regions))
         entries = legend(result, self.session.colours()) if result else []
-        rows = [[entry.text, f"{entry.mm2:.3g}", str(entry.tiles.sum())] for entry in entries]
-        self.legend.fill(
-            ["Stronger is surer", "mm²", "tiles"], rows, [swatch(e.colour, e.alpha) for e in entries]
-        )
+        rows = [[entry.caption, f"{entry.mm2:.3g}", str(entry.tiles.sum())] for entry in entries]
+        heading = "Stronger is surer" if any(entry.alpha for entry in entries) else "Tissue"
+        self.legend.fill([heading, "mm²", "tiles"], rows, [swatch(e.colour, e.alpha) for e in entries])
+        self.guesses.setVisible(bool(result and ((result.calls == UNFAMILIAR) & ~result.is_fat).any()))
+        self.guesses.setChecked(bool(result and result.about.guesses))
+        self.outline.setVisible(bool(result and result.faults.any()))
+        self.outline.setChecked(self.session.exclusions.shown)
         self.overrule.setVisible(bool(result and result.faults.any()))
         self.overrule.setChecked(bool(result and result.overruled.any()))
         self.readout.setText("")
@@ -170,6 +192,7 @@ class AnalyseDock(Dock):
             into={"annotation": Path, "label": "Into folder", "value": Path.home(), "options": {"mode": "d"}},
             gradcam={"annotation": bool, "label": "Grad-CAM of the whole slide (slow)"},
             tile_objects={"annotation": bool, "label": "Every tile as a QuPath object"},
+            unjudged={"annotation": bool, "label": "Unfamiliar, fatty and excluded areas as QuPath objects"},
             title="Export",
         )
         if answers:

@@ -19,13 +19,15 @@ from napari_lymphoma.viewer.pyramid import levels
 LayerData = tuple[Any, dict[str, Any], str]
 Pair = Sequence[float] | np.ndarray
 # Keys of layer.metadata.
-SLIDE, ROLE, RESULT, ANNOTATIONS, SESSION = (
-    f"lymphoma_{k}" for k in ("slide", "role", "result", "annotations", "session")
+SLIDE, ROLE, RESULT, ANNOTATIONS, SESSION, CAUTIONS = (
+    f"lymphoma_{k}" for k in ("slide", "role", "result", "annotations", "session", "cautions")
 )
 UNITS = ("µm", "µm")
 # A slide of unknown scale is laid out at this one, with no scale bar: one layer without units
 # would turn them off for all.
 NOMINAL_MPP = 0.5
+EXCLUDED = "Excluded"
+FINE_PIXELS, FINEST = 500_000, 56
 SUBTYPE, TISSUE, GRADCAM, SELECTION = "Subtype", "Tissue", "Grad-CAM", "Selected tiles"
 PAINTED, DRAWN, REGIONS = "Labels (paint)", "Labels (draw)", "Regions"
 UNLABELLED_COLOUR = "#ffffff"
@@ -76,15 +78,34 @@ def probability_layer(values: np.ndarray, name: str, colour: str, place: dict[st
     return values, options | place, "image"
 
 
+def _cut_to_slide(values: np.ndarray, grid: Grid, density: int, fill: float) -> np.ndarray:
+    """A raster with a pixel a tile -> one with several, so that it can end where the strips do."""
+    fine = values.repeat(density, 0).repeat(density, 1)
+    across, down = np.rint(np.divide(grid.overhang, grid.step) * density).astype(int)
+    fine[len(fine) - down :] = fine[:, fine.shape[1] - across :] = fill
+    return fine
+
+
 def result_layers(result: TileMap, colours: Colours | None, mpp: Pair) -> list[LayerData]:
-    place = on_grid(result.grid, mpp)
+    grid = result.grid
+    density = int(np.clip(np.sqrt(FINE_PIXELS / np.prod(grid.shape)), 1, FINEST)) if any(grid.overhang) else 1
+    place = placed((grid.x, grid.y), np.divide(grid.step, density), mpp)
     palette = class_colours(result.classes, colours).items()
     maps = [
-        probability_layer(v, *named, place)
-        for v, named in zip(probability_maps(result), palette, strict=True)
+        probability_layer(_cut_to_slide(values, grid, density, np.nan), *named, place)
+        for values, named in zip(probability_maps(result), palette, strict=True)
     ]
-    overlay = result.rasterised(tile_colours(result, colours), 0)
+    overlay = _cut_to_slide(result.rasterised(tile_colours(result, colours), 0), grid, density, 0)
     return [*maps, (overlay, {"name": SUBTYPE, "rgb": True, "contrast_limits": (0, 255)} | place, "image")]
+
+
+def outline_layer(area: shapely.Geometry, name: str, colour: str, mpp: Pair) -> LayerData:
+    """The edges of an area as vectors, which napari draws far more quickly than shapes."""
+    rings = shapely.get_rings(shapely.get_parts(shapely.simplify(area, 0)))
+    points, ring = shapely.get_coordinates(rings, return_index=True)
+    edges = np.stack([points[:-1], np.diff(points, axis=0)], axis=1)[np.diff(ring) == 0]
+    options = {"name": name, "ndim": 2, "edge_color": colour, "vector_style": "line", "opacity": 1.0}
+    return edges[..., ::-1], options | placed((-0.5, -0.5), (1, 1), mpp), "vectors"
 
 
 def gradcam_layer(values: np.ndarray, place: dict[str, Any], name: str = GRADCAM) -> LayerData:

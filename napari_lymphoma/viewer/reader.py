@@ -7,7 +7,7 @@ from pathlib import Path
 import napari
 from napari.utils.notifications import show_error, show_info
 
-from napari_lymphoma.analysis.overlay import EXCLUDED_COLOUR, UNFAMILIAR_COLOUR, class_colours
+from napari_lymphoma.analysis.overlay import class_colours
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.exchange import maps, samples
 from napari_lymphoma.exchange.annotation_files import read_annotations
@@ -42,7 +42,7 @@ def _annotations(path: Path, slide: Slide | None, as_labels: bool = True) -> lis
 
 def _result(path: Path) -> list[LayerData]:
     result = load_tilemap(path)
-    marks = {"metadata": {layers.RESULT: result}}
+    marks = {"metadata": {layers.RESULT: result, layers.CAUTIONS: result.cautions}}
     mpp = result.about.scale.x, result.about.scale.y
     return [(data, options | marks, kind) for data, options, kind in layers.result_layers(result, None, mpp)]
 
@@ -52,8 +52,9 @@ def _map(stored: maps.StoredMap, mpp: tuple[float, float]) -> list[LayerData]:
         [value / size for value, size in zip(pair, mpp, strict=True)] for pair in (stored.origin, stored.step)
     )
     place, colours = layers.placed(origin, step, mpp), class_colours(stored.names)
+    place["metadata"] = {layers.CAUTIONS: [stored.caution]}
     if stored.kind == "class":
-        palette = [*list(colours.values())[:-3], "#ffffff", UNFAMILIAR_COLOUR, EXCLUDED_COLOUR]
+        palette = [*list(colours.values())[:-3], "#ffffff", "transparent", "transparent"]
         features = {"call": ["glass", *stored.names]}
         return [layers.labels_layer(stored.values[0], "Calls", palette, place, features=features)]
     found = [
@@ -83,8 +84,8 @@ def _layers_of(path: Path, slide: Slide | None) -> list[LayerData]:
         return _annotations(path, slide)
     if suffix == ".csv":
         names, values, origin, step = read_tiles(path)
-        microns = ([n * size for n, size in zip(pair, mpp, strict=True)] for pair in (origin, step))
-        return _map(maps.StoredMap("probability", names, values, *microns), mpp)
+        corner, side = ([n * size for n, size in zip(pair, mpp, strict=True)] for pair in (origin, step))
+        return _map(maps.StoredMap("probability", names, values, corner, side), mpp)
     if path.is_file() and maps.is_map(path):
         return _map(maps.read_map(path), mpp)
     return [layers.slide_layer(open_slide(path))]

@@ -39,12 +39,6 @@ def test_the_same_tissue_at_twice_the_resolution(bundled, real, tmp_path):
     assert abs(one.probabilities - other.probabilities).max() < 0.05
 
 
-def test_the_edge_of_a_thin_biopsy_does_not_make_it_unfamiliar(drawn_model):
-    pixels = np.roll(patchwork(".....", "PPPPP", "PPPPP", ".....", "....."), 100, axis=0)
-    result = nl.analyse(nl.Slide.from_array(pixels), drawn_model)
-    assert (result.fault_counts(), result.call) == ({"tissue edge": 10}, "Paracortex")
-
-
 def test_a_second_run_and_a_new_ensemble_decode_nothing(drawn_model, bundled, field, monkeypatch):
     first = nl.analyse(nl.Slide.from_array(field), drawn_model)
     monkeypatch.setattr(Preparation, "read", None)

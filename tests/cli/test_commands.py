@@ -49,7 +49,7 @@ def test_listings(capsys):
     assert [run("recipes"), run("info"), run("info", "default"), run("cache", "--clear")] == [0] * 4
     printed = capsys.readouterr().out
     assert all(
-        word in printed for word in ("cae-stack", "Devices", "23 unseen cases", "Feature cache: 0.0 MB")
+        word in printed for word in ("cae-stack", "Devices", "29 unseen cases", "Feature cache: 0.0 MB")
     )
 
 

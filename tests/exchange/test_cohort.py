@@ -1,4 +1,6 @@
 import csv
+import json
+import os
 import subprocess
 import sys
 import time
@@ -9,6 +11,7 @@ from helpers import patchwork, write_tiff
 import napari_lymphoma as nl
 from napari_lymphoma.base.errors import CancelledError
 from napari_lymphoma.base.files import cache_folder
+from napari_lymphoma.cli.main import main
 from napari_lymphoma.exchange import cohort
 from napari_lymphoma.features.extractor import Preparation
 
@@ -41,6 +44,32 @@ def test_a_cohort_with_a_bad_slide_and_a_repeated_name(slides, drawn_model_file,
     write_tiff(slides / "one/a.tif", patchwork("PPP"))
     assert statuses() == ["skipped", "failed", "analysed", "skipped"]
     assert "skipped" not in statuses(mpp=0.52) + statuses("default", mpp=0.52)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_that_is_not_utf_8_gets_a_result_and_a_row(drawn_model_file, tmp_path):
+    write_tiff(tmp_path / os.fsdecode(b"M\xfcller.tif"), patchwork("PP"))
+    assert (
+        main(["predict", str(tmp_path), "--out", str(tmp_path / "out"), "--model", str(drawn_model_file)])
+        == 0
+    )
+    with (tmp_path / "out/cohort.csv").open(encoding="utf-8") as file:
+        assert [(row["file"], row["status"]) for row in csv.DictReader(file)] == [("M\ufffdller.tif", "done")]
+
+
+def test_a_result_of_an_older_version_or_of_other_options_is_made_again(slides, drawn_model_file, tmp_path):
+    def status(**options):
+        return nl.predict([slides / "one/a.tif"], tmp_path / "out", drawn_model_file, **options)[0].status
+
+    assert [status(), status(), status(guesses=True), status()] == [
+        "analysed",
+        "skipped",
+        "analysed",
+        "analysed",
+    ]
+    summary = tmp_path / "out/a.tif/summary.json"
+    summary.write_text(json.dumps(json.loads(summary.read_text("utf-8")) | {"format_version": 1}))
+    assert status() == "analysed"
 
 
 def test_a_later_run_does_not_overwrite_another_slide_of_the_same_name(slides, drawn_model_file, tmp_path):

@@ -19,9 +19,9 @@ OFFSET = (300, 700)
 
 
 @pytest.fixture(scope="module")
-def exported(drawn_model, tmp_path_factory):
+def exported(naming_model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("export")
-    model = replace(drawn_model, card=drawn_model.card.model_copy(update={"classes": AWKWARD}))
+    model = replace(naming_model, card=naming_model.card.model_copy(update={"classes": AWKWARD}))
     with nl.open_slide(write_scn(folder / "a.scn", patchwork("PPP.", "PFP.", "PPP."), OFFSET)) as slide:
         result = nl.analyse(slide, model)
         label = nl.Annotation(shapely.box(300, 700, 400, 800), AWKWARD[1])

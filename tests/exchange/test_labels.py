@@ -58,6 +58,12 @@ def test_renaming_merging_and_removing_classes():
     assert (areas(store), list(store.classes())) == ({"FL": 200, "a/b": 100, "C": 100}, ["FL", "a/b", "C"])
 
 
+def test_nested_outlines_that_arrive_together_both_stay():
+    inner = nl.Annotation(shapely.box(2, 2, 4, 4), "B")
+    LabelStore().edit(SLIDE, [inner, square(0, "A")])
+    assert areas(LabelStore()) == {"A": 96, "B": 4}
+
+
 def test_labels_follow_the_content_and_not_the_name(tmp_path, cases):
     LabelStore().edit(
         nl.open_slide(shutil.copy(FIXTURES / "field.png", tmp_path / "a.png")), [square(0, "FL")]

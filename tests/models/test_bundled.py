@@ -17,7 +17,9 @@ def judged_share(model, slides):
 
 def test_the_card(bundled):
     assert bundled.classes == ("CLL", "FL", "MCL")
-    assert (bundled.card.score.split, bundled.card.score.groups) == ("case", 23)
+    assert (bundled.card.score.split, bundled.card.score.groups) == ("case", 29)
+    assert not bundled.card.validated
+    assert "no better than chance on new patients" in bundled.card.headline
     assert bundled.card.gradcam_agreement >= 0.9
     assert "Orlov" in bundled.card.credit
 

@@ -1,37 +1,101 @@
 import numpy as np
+import pytest
+from promise import fit_and_test, overconfident, tcga_trial
+from scipy.stats import binom
 
-from napari_lymphoma.models.calibration import EXCLUDED, UNCERTAIN, UNFAMILIAR, Calibration, Level, sharpened
-from napari_lymphoma.models.mlp import softmax
+from napari_lymphoma.models.calibration import (
+    EXCLUDED,
+    UNCERTAIN,
+    UNFAMILIAR,
+    Calibration,
+    HeldOut,
+    Level,
+    sharpened,
+)
+from napari_lymphoma.models.naming import RISK, Evidence, naming_thresholds
 from napari_lymphoma.training.metrics import weighted_metrics
 
 
-def overconfident(seed, cases, skill):
-    """Tiles that share their case's error, scored far too surely."""
-    rng = np.random.default_rng(seed)
-    groups = np.arange(cases).repeat(10)
-    logits = (
-        skill * np.eye(3)[groups % 3]
-        + rng.normal(size=(cases, 3))[groups]
-        + rng.normal(0, 0.3, (len(groups), 3))
-    )
-    return softmax(3 * logits), groups % 3, groups
-
-
 def test_probabilities_and_thresholds_hold_on_new_cases():
-    level = Level.fit(*overconfident(0, 300, 1.5), nameable=[0, 1, 2])
-    raw, labels, _ = overconfident(1, 900, 1.5)
+    rng = np.random.default_rng(0)
+    level = Calibration.fit(overconfident(rng, 900, 2), nameable=[0, 1, 2]).tile
+    raw, labels, *_ = overconfident(rng, 3000, 2)
     shown, weights = sharpened(raw, level.power), np.ones((1, len(raw)))
-    assert weighted_metrics(labels, raw, weights)["calibration_error"] > 0.08
-    assert weighted_metrics(labels, shown, weights)["calibration_error"] < 0.05
+    errors = [weighted_metrics(labels, each, weights)["calibration_error"] for each in (raw, shown)]
+    assert errors[1] < 0.03 < errors[0]
     calls = level.calls(shown)
     assert (calls >= 0).mean() > 0.3
     assert (calls == labels)[calls >= 0].mean() > 0.85
 
 
-def test_a_model_with_no_skill_names_nothing():
-    assert [Level.fit(*overconfident(seed, 24, 0), nameable=[0, 1, 2]).thresholds for seed in range(20)] == [
-        {}
-    ] * 20
+@pytest.mark.parametrize(
+    ("cases_a_class", "accuracy", "ranked"),
+    [(10, 0.7, True), (40, 0.84, False), (150, 0.84, False), (80, 0.75, True)],
+)
+def test_a_named_class_is_right_85_percent_of_the_time(cases_a_class, accuracy, ranked):
+    """The hardest model to refuse is just short of 85%, however sure it is."""
+    rng = np.random.default_rng(0)
+    trials = [fit_and_test(rng, cases_a_class, accuracy, ranked) for _ in range(100)]
+    for level in ("tile", "slide"):
+        broken = sum(min(trial[level], default=1) < 0.85 for trial in trials)
+        assert broken <= binom.ppf(0.99, 100, RISK)
+
+
+def test_the_simulation_catches_a_rule_that_trusts_the_observed_share(monkeypatch):
+    monkeypatch.setattr(
+        "napari_lymphoma.models.naming.lower_bound", lambda right, wrong, risk: right / (right + wrong or 1)
+    )
+    rng = np.random.default_rng(0)
+    assert sum(min(fit_and_test(rng, 40, 0.84, False)["slide"], default=1) < 0.85 for _ in range(20)) > 10
+
+
+def test_a_good_model_with_enough_cases_does_name():
+    rng = np.random.default_rng(0)
+    assert all(len(fit_and_test(rng, 150, 0.97, True)["slide"]) == 3 for _ in range(10))
+
+
+def test_the_promise_on_real_cases(real):
+    trials = [tcga_trial(real, 400, seed) for seed in range(4)]
+    named = [share for trial in trials for share in trial["slide"]]
+    assert named
+    assert min(named) >= 0.85
+
+
+@pytest.mark.parametrize(("classes", "enough"), [(2, 27), (3, 30)])
+def test_the_fewest_cases_that_can_name_a_class_however_many_tiles_they_have(classes, enough):
+    def thresholds(count):
+        cases = np.arange(count * classes).repeat(50)
+        labels = cases % classes
+        return naming_thresholds(np.eye(classes)[labels], labels, cases, list(range(classes)))
+
+    assert (len(thresholds(enough - 1)), len(thresholds(enough))) == (0, classes)
+
+
+def test_the_evidence_counts_cases_and_not_their_slides():
+    cases = np.arange(20).repeat(3)
+    leaning, truth = (cases >= 15).astype(int), (cases >= 12).astype(int)
+    evidence = Evidence.count(np.eye(3)[leaning], truth, cases, np.ones(60, bool))
+    assert evidence.sentence(0, "FL") == "Of 15 unseen cases that leaned to FL, 12 were FL (52-96%)."
+    assert evidence.sentence(2, "MCL").startswith("None of 20 unseen cases leaned to MCL")
+    assert Evidence.count(np.eye(3)[leaning], truth * 0, cases, np.ones(60, bool)) is None
+
+
+def test_slides_are_pooled_whole_and_not_by_their_true_labels():
+    """Each slide is 60% one class and 40% the other. Pooled by label, every answer would look pure and sure."""
+    slides = np.arange(100).repeat(10)
+    labels = (slides + (np.arange(1000) % 10 >= 6)) % 2
+    yes = np.ones(1000, bool)
+    calibration = Calibration.fit(HeldOut(np.eye(2)[labels], labels, slides, slides, yes, ~yes, yes), [0, 1])
+    assert (calibration.usual_tiles, calibration.evidence.leaned) == (10, (50, 50))
+    assert (list(calibration.tile.thresholds), calibration.slide.thresholds) == ([0, 1], {})
+
+
+def test_labelled_regions_alone_cannot_earn_the_naming_of_whole_slides():
+    held = overconfident(np.random.default_rng(0), 300, 6)
+    assert len(Calibration.fit(held, [0, 1, 2]).slide.thresholds) == 3
+    partial = Calibration.fit(held._replace(is_whole=~held.is_whole), [0, 1, 2])
+    assert partial.slide.thresholds == {}
+    assert "whose labelled regions leaned to FL" in partial.evidence.sentence(0, "FL")
 
 
 def test_more_tiles_of_one_patient_add_no_certainty():
@@ -42,6 +106,7 @@ def test_more_tiles_of_one_patient_add_no_certainty():
 
 def test_unfamiliar_and_excluded_tiles_are_left_out_of_the_slide():
     calibration, tiles = Calibration(slide=Level(thresholds={0: 0.8})), np.array([[0.9, 0.1], [0, 1], [0, 1]])
-    call, probabilities = calibration.verdict(tiles, np.array([UNCERTAIN, EXCLUDED, UNFAMILIAR]))
+    call, probabilities, _ = calibration.verdict(tiles, np.array([UNCERTAIN, EXCLUDED, UNFAMILIAR]))
     assert (call, probabilities.round(2).tolist()) == (0, [0.9, 0.1])
-    assert calibration.verdict(tiles, np.array([0, UNFAMILIAR, UNFAMILIAR]))[0] == UNFAMILIAR
+    assert calibration.verdict(tiles, np.array([0, UNFAMILIAR, UNFAMILIAR]))[:2] == (UNFAMILIAR, None)
+    assert calibration.verdict(tiles, np.full(3, EXCLUDED))[:2] == (EXCLUDED, None)

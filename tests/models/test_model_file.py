@@ -8,6 +8,7 @@ import pytest
 
 import napari_lymphoma as nl
 from napari_lymphoma.base.progress import silent
+from napari_lymphoma.models.calibration import UNCERTAIN
 from napari_lymphoma.models.classifiers import Examples, fit_classifier
 from napari_lymphoma.models.recipe import ClassifierKind, ClassifierSpec
 
@@ -50,6 +51,26 @@ def test_format_1_still_gives_what_it_gave():
     assert nl.tile_heatmaps(nl.open_slide(FIXTURES / "field.png"), model, result.boxes).max() > 0
 
 
+def test_format_1_names_no_class_and_can_be_taught_further(tmp_path, cases):
+    with zipfile.ZipFile(FIXTURES / "model-v1.lymphoma") as archive:
+        index = json.loads(archive.read("model.json"))
+    for level in ("tile", "slide"):
+        index["calibration"][level]["thresholds"] = {"0": 0.5, "1": 0.5}
+    lucky = {"split": "case", "unit": "image", "accuracy": 0.8, "groups": 10, "confusion": [[4, 1], [1, 4]]}
+    index["card"] |= {"validated": True, "score": lucky | {"interval": [0.6, 1]}}
+    rewritten(FIXTURES / "model-v1.lymphoma", tmp_path / "old.lymphoma", **{"model.json": json.dumps(index)})
+    old = nl.load_model(tmp_path / "old.lymphoma")
+    result = nl.analyse(nl.open_slide(FIXTURES / "field.png"), old)
+    assert (result.calls == UNCERTAIN).all()
+    assert (old.card.validated, np.round(old.card.score.interval, 2).tolist()) == (False, [0.44, 0.97])
+
+    nl.save_model(old, tmp_path / "saved.lymphoma")
+    assert nl.load_model(tmp_path / "saved.lymphoma").card == old.card
+    taught = nl.train(nl.read_data(cases)[5:7], old)
+    assert len(taught.memory.met) - len(taught.memory.fingerprints) == len(old.memory.met)
+    assert len(taught.memory.rows) > len(old.memory.rows)
+
+
 def rewritten(source, target, **entries):
     with (
         zipfile.ZipFile(source) as old,
@@ -80,7 +101,7 @@ def test_bad_models_are_refused(tmp_path):
     assert not (tmp_path / "ran").exists()
     bad.write_bytes(good.read_bytes()[:5000])
     refused("damaged")
-    rewritten(good, bad, **{"model.json": '{"format_version": 2}'})
+    rewritten(good, bad, **{"model.json": '{"format_version": 3}'})
     refused("newer")
     rewritten(good, bad, **{"classifiers/0.onnx": b"rubbish"})
     refused("damaged")

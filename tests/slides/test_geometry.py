@@ -1,15 +1,13 @@
 import numpy as np
 import pytest
 import shapely
-from helpers import patchwork
 from hypothesis import given
 from hypothesis import strategies as st
 
-from napari_lymphoma import LymphomaError, Slide, open_slide
+from napari_lymphoma import LymphomaError, Slide
 from napari_lymphoma.slides.annotations import valid_area
 from napari_lymphoma.slides.grid import Grid, Tiling, merged, plan_grid, polygons
 from napari_lymphoma.slides.source import Box
-from napari_lymphoma.slides.tissue import find_tissue
 
 grids = st.builds(Grid, *[st.integers(0, 10**5)] * 2, *[st.integers(1, 900)] * 2, *[st.integers(1, 12)] * 2)
 NOISE = np.random.default_rng(0).integers(0, 255, (70, 90, 3), np.uint8)
@@ -55,15 +53,14 @@ def test_an_image_a_little_smaller_than_a_tile_is_one_tile(field):
         plan_grid(Slide.from_array(field[:200, :200]), Tiling())
 
 
-@pytest.mark.parametrize("brightness", [1, 0.75])
-def test_tissue_on_bright_and_on_dim_glass(brightness):
-    slide = Slide.from_array((patchwork(".....", ".P...", "...S.") * brightness).astype(np.uint8))
-    grid = plan_grid(slide, Tiling())[0]
-    assert np.flatnonzero(find_tissue(slide).coverage(grid.boxes(grid.positions())) > 0.3).tolist() == [6, 13]
-
-
-def test_nia_fields_are_all_tissue(real):
-    assert (
-        min(find_tissue(open_slide(path)).mask.mean() for path in sorted(real.glob("nia/*/*.jpg"))[::8])
-        > 0.99
-    )
+@given(st.integers(224, 1000), st.integers(224, 1000))
+def test_tiles_cover_the_slide_once_and_the_encoder_sees_whole_ones(width, height):
+    grid = plan_grid(Slide.from_array(np.zeros((height, width, 3), np.uint8)), Tiling())[0]
+    boxes = grid.boxes(grid.positions())
+    assert merged(boxes).equals(shapely.box(0, 0, width, height))
+    assert boxes[:, 2:].prod(1).sum() == width * height
+    windows = grid.windows(boxes)
+    assert (windows[:, 2:] == 224).all()
+    assert shapely.covers(polygons(windows), polygons(boxes)).all()
+    assert shapely.box(0, 0, width, height).covers(polygons(windows)).all()
+    assert (grid.position_at(width - 0.5, 0), grid.position_at(width, 0)) == ((0, grid.columns - 1), None)

@@ -52,7 +52,7 @@ def check_on_new_tissue(model, width=128, height=64):
     slide = nl.Slide.from_array(texture("Sinus", 2 * width, height, 50))
     result = nl.analyse(slide, model)
     assert (result.leading == 1).all()
-    heat = nl.tile_heatmaps(slide, model, result.boxes)
+    heat = nl.tile_heatmaps(slide, model, result.boxes, unfamiliar=True)
     assert heat.shape[:2] == (len(result), 2)
     assert heat[:, 1].mean() > heat[:, 0].mean()
     assert np.isfinite(pca(model.head.embed(model.memory.vectors))).all()

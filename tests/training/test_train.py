@@ -13,19 +13,27 @@ from napari_lymphoma.training.stacking import tile_weights
 TINY_AUTOENCODER = {"kind": "autoencoder", "components": 8, "schedule": {"epochs": 1, "max_steps": 2}}
 
 
-def test_enough_cases_give_a_validated_model_that_names_classes(drawn_model):
+def test_a_dozen_cases_beat_chance_but_only_lean(drawn_model):
     card = drawn_model.card
     assert (card.validated, card.score.split, card.score.groups, card.score.accuracy) == (True, "case", 12, 1)
+    assert card.score.interval[0] == pytest.approx(0.025 ** (1 / 12), abs=0.02)
     result = nl.analyse(nl.Slide.from_array(patchwork("FFP", "FFS")), drawn_model)
     assert result.leading[:5].tolist() == [0, 0, 1, 0, 0]
     assert result.describe_tile(5).startswith("Unfamiliar")
-    assert result.counts()["Follicle"] > 0
+    assert (result.calls < 0).all()
+    assert "Of 6 unseen cases that leaned to Follicle, 6 were Follicle (54-100%)." in result.headline
+
+
+def test_enough_cases_name_classes(naming_model):
+    result = nl.analyse(nl.Slide.from_array(patchwork("FFF", "FFF")), naming_model)
+    assert (result.call, result.counts()["Follicle"] > 0, naming_model.card.caution) == ("Follicle", True, "")
 
 
 def test_too_few_cases_colour_the_slide_but_name_nothing(cases, linear_start, field):
-    model = nl.train(nl.read_data(cases)[3:9], linear_start, keep_old_data=False)
+    model = nl.train(nl.read_data(cases)[4:8], linear_start, keep_old_data=False)
     result = nl.analyse(nl.Slide.from_array(field), model)
-    assert model.card.headline.startswith("Not validated")
+    assert (model.card.score.accuracy, model.card.validated) == (1, False)
+    assert "no better than chance on new patients" in result.headline
     assert (result.leading == 1).all()
     assert (result.calls < 0).all()
 
@@ -41,15 +49,6 @@ def test_a_class_from_a_round_of_its_own_is_never_named(drawn_model, tmp_path):
     )
     assert not model.card.validated
     assert nl.analyse(nl.Slide.from_array(patchwork("FPS")), model).leading.tolist() == [0, 1, 2]
-
-
-def test_labelling_an_image_again_replaces_what_was_remembered(drawn_model, cases):
-    corrected = replace(nl.read_data(cases)[0], label="paracortex")
-    previews = []
-    model = nl.train([corrected], drawn_model, on_preview=previews.append)
-    assert model.card.tiles == (20, 28)
-    assert model.card.before is None  # The parent has met that case, so it cannot be tested on it.
-    assert [preview.is_preview for preview in (*previews, model)] == [True, False]
 
 
 def test_corrections_are_not_drowned(bundled):
@@ -74,7 +73,9 @@ def test_data_that_cannot_teach(cases, linear_start):
 def test_two_tiles_a_class_are_enough_for_the_whole_stack(bundled):
     samples = [nl.Sample(nl.Slide.from_array(patchwork(letter * 2)), letter) for letter in "FP"]
     model = nl.train(samples, bundled, keep_old_data=False)
-    assert model.card.headline == "Not validated. Too few labels to hold any out."
+    assert model.card.headline == (
+        "This model has not been tested on new patients. There were too few labels to hold any out."
+    )
     assert nl.analyse(nl.Slide.from_array(patchwork("PF", seed=5)), model).leading.tolist() == [1, 0]
 
 
@@ -107,9 +108,13 @@ def test_nothing_that_learns_sees_a_test_case(cases, monkeypatch):
     )
     evaluation = nl.evaluate_recipe(samples, recipe, folds=3)
     groups = evaluation.tiles.rows.group
-    for fold, seen in enumerate(encoder_rows):
-        assert set(groups[seen]).isdisjoint(groups[evaluation.fold == fold])
-    assert len(encoder_rows) == 3
+    # For each outer fold: an encoder for each of three inner folds, then one on all its training rows.
+    assert len(encoder_rows) == 3 * 4
+    for fold, (*inner, final) in enumerate(zip(*[iter(encoder_rows)] * 4, strict=True)):
+        assert set(groups[final]).isdisjoint(groups[evaluation.fold == fold])
+        calibrated_on = [set(groups[final]) - set(groups[seen]) for seen in inner]
+        assert all(set(seen) < set(final) for seen in inner)
+        assert sorted(case for cases in calibrated_on for case in cases) == sorted(set(groups[final]))
     assert max(projection_sizes) == 32
 
     encoder_rows.clear()

@@ -181,7 +181,7 @@ def test_the_sample_opens_and_the_docks_fit_a_laptop(window):
 
 def test_real_tissue(new_window, real, tmp_path):
     window, fields = new_window(), sorted(real.glob("nia/*/*.jpg"))
-    assert len(window.analysed(fields[0]).result) == 9
+    assert len(window.analysed(fields[0]).result) == 16
     assert "assumed" in window.analyse.mpp_source.text()
     assert window.analysed(real / "slides/CMU-1-Small-Region.svs").result.call == "unfamiliar"
     layout = np.full((27, 27), -1)

@@ -122,6 +122,12 @@ class Analysing:
             if document.slide is slide:
                 self._set(document, result)
 
+        def summed_up(result: TileMap) -> TileMap:
+            """Findings are cached, so working them out here keeps that off the GUI thread."""
+            result = result.with_guesses(document.guesses)
+            _ = result.findings
+            return result
+
         def work(run: Run) -> TileMap:
             result = analyse(
                 slide,
@@ -131,10 +137,10 @@ class Analysing:
                 device=session.models.device,
                 progress=run,
                 focus=lambda: session.view if session.active is document else None,
-                on_update=lambda so_far: run.post(show, so_far),
+                on_update=lambda so_far: run.post(show, summed_up(so_far)),
             )
             same_tiles = earlier and np.array_equal(earlier.positions, result.positions)
-            return result.overruling(earlier.overruled) if earlier and same_tiles else result
+            return summed_up(result.overruling(earlier.overruled) if earlier and same_tiles else result)
 
         def done(result: TileMap) -> None:
             self._waiting.pop(document, None)
@@ -151,7 +157,7 @@ class Analysing:
         self._current = document
 
     def _set(self, document: Document, result: TileMap) -> None:
-        old, document.result = document.result, result
+        old, document.result = document.result, result.with_guesses(document.guesses)
         if len(document.selection):  # Rows move as tiles arrive.
             same = old and old.grid == result.grid
             rows = (
@@ -166,7 +172,8 @@ class Analysing:
     def _save(self, document: Document) -> None:
         # A preview may yet be cancelled, and the result it replaced must then still be there.
         if document.result and not (self._model and self._model.is_preview):
-            self._session.queue.submit(partial(save_tilemap, document.result, self._stored(document)))
+            plain = document.result.with_guesses(False)
+            self._session.queue.submit(partial(save_tilemap, plain, self._stored(document)))
 
     def forget(self, document: Document) -> None:
         self._waiting.pop(document, None)
@@ -182,6 +189,12 @@ class Analysing:
             rows = document.selection if len(document.selection) else slice(None)
             self._set(document, document.result.overruling(rows, include))
             self._save(document)
+
+    def show_guesses(self, shown: bool) -> None:
+        if (document := self._session.active) and document.result:
+            document.guesses = shown
+            self._set(document, document.result)
+            self._session.selection_changed.emit()  # The selected tile's caption changes.
 
     def adopt(self, layer: Any) -> None:
         """A dropped result of an open slide, by the model in use, becomes that slide's own."""

@@ -74,9 +74,11 @@ class Cloud:
                 groups = [(e.text, e.colour, e.tiles) for e in legend(result, colours)]
             elif colouring == CONFIDENCE:
                 tenths = np.minimum(result.probabilities.max(1) * 10, 9).astype(int)
+                tenths[~result.is_judged] = -1
                 groups = [
                     (f"{n}0-{n + 1}0%", to_hex(colormaps["viridis"](n / 9)), tenths == n) for n in range(10)
                 ]
+                groups.append(("not judged", GREY, ~result.is_judged))
             elif colouring == LABEL:
                 numbers = label_numbers(result.boxes, document.record, list(colours))
                 groups = [

@@ -27,6 +27,8 @@ class Document:
     result: TileMap | None = None
     selection: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     """Rows of the result."""
+    guesses: bool = False
+    """Never stored: seeing guesses is chosen anew for each slide."""
 
     @property
     def mpp(self) -> tuple[float, float]:
@@ -34,7 +36,9 @@ class Document:
         return float(self.layer.scale[-1]), float(self.layer.scale[-2])
 
     def picture(self, box: np.ndarray, side: int) -> np.ndarray:
-        return self.slide.read(Box(*box.tolist()), (side, side)).pixels
+        """A tile, as a square; a strip is shown with the part of its neighbour that the model saw."""
+        window = self.result.grid.windows(box[None])[0] if self.result else box
+        return self.slide.read(Box(*window.tolist()), (side, side)).pixels
 
     def to_pixels(self, world: Any) -> np.ndarray:
         """World (y, x) -> level-0 (x, y)."""

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
+from psygnal import Signal
 from qtpy.QtCore import QTimer
 
 from napari_lymphoma.analysis.heatmap import Heatmap, stream_heatmaps
 from napari_lymphoma.analysis.overlay import rgb
 from napari_lymphoma.analysis.tilemap import TileMap
-from napari_lymphoma.models.calibration import EXCLUDED
 from napari_lymphoma.slides.grid import covered
 from napari_lymphoma.viewer import layers
 from napari_lymphoma.viewer.state import regions
@@ -25,6 +25,7 @@ REACH = 20
 MOST_REMEMBERED = 4000
 SETTLE_MS = 200
 SELECTION_COLOUR = "#39ff14"
+NOTHING_TO_EXPLAIN = "There is no Grad-CAM here: the model has nothing to say about this tissue."
 OUTLINE_PIXELS = 4_000_000
 
 
@@ -46,6 +47,9 @@ def selection_raster(result: TileMap, rows: np.ndarray) -> tuple[np.ndarray, np.
 
 
 class Explaining:
+    noted = Signal(str)
+    """Why there is no heat where it was asked for; empty when there is."""
+
     def __init__(self, session: "Session") -> None:
         self._session = session
         self.task, self._outlining = session.task(), session.task()
@@ -115,6 +119,7 @@ class Explaining:
             self._session.view,
         )
         if self.scope == OFF or not (document and document.result and model and model.explainer and view):
+            self.noted.emit("")
             self._clear()
             return
         result, scope, known = document.result, self.scope, self._maps
@@ -130,7 +135,9 @@ class Explaining:
 
         def work(run: Run) -> None:
             rows = selection if scope == SELECTED else np.flatnonzero(covered(result.boxes, region) > 0)
-            rows = rows[result.calls[rows] != EXCLUDED]
+            is_unfamiliar = len(rows) and not result.is_judged[rows].any()
+            rows = rows[result.is_judged[rows]]
+            run.post(self.noted.emit, NOTHING_TO_EXPLAIN if is_unfamiliar else "")
             if not len(rows):
                 run.post(self._clear)
                 return

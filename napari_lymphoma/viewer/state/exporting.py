@@ -18,7 +18,9 @@ class Exporting:
         self._session = session
         self.task, self.batch = session.task(), session.task()
 
-    def export(self, into: Path, gradcam: bool = False, tile_objects: bool = False) -> None:
+    def export(
+        self, into: Path, gradcam: bool = False, tile_objects: bool = False, unjudged: bool = False
+    ) -> None:
         session, document, model = self._session, self._session.active, self._session.models.model
         if not (document and document.result and model):
             session.complain("Analyse a slide before exporting.")
@@ -29,6 +31,7 @@ class Exporting:
             "gradcam": gradcam,
             "report": True,
             "tile_objects": tile_objects,
+            "unjudged": unjudged,
             "annotations": document.record.annotations,
             "colours": session.colours(),
             "device": session.models.device,

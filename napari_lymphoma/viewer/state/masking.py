@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from napari_lymphoma.exchange.saved_work import CELL_MASK, TISSUE_MASK, load_tissue, save_tissue
 from napari_lymphoma.features.extractor import find_foreground
 from napari_lymphoma.slides.grid import plan_grid
-from napari_lymphoma.slides.tissue import Tissue, find_tissue
+from napari_lymphoma.slides.tissue import Tissue, extended, find_tissue
 from napari_lymphoma.viewer import layers
 from napari_lymphoma.viewer.state.document import Document
 from napari_lymphoma.viewer.state.tasks import Run
@@ -53,7 +53,7 @@ class Masking:
                 slide.overview(run)
                 run.post(document.layer.refresh)
             if painted := known or load_tissue(path):
-                return painted
+                return extended(painted, slide)
             return (
                 find_foreground(slide, plan_grid(slide, tiling)[0], run)
                 if tiling.cells

@@ -13,6 +13,7 @@ STACK = (
     layers.SUBTYPE,
     "P(",
     layers.GRADCAM,
+    layers.EXCLUDED,
     layers.PAINTED,
     layers.DRAWN,
     layers.REGIONS,

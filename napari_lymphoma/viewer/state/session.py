@@ -17,7 +17,9 @@ from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.slides.source import Box
 from napari_lymphoma.viewer import layers
 from napari_lymphoma.viewer.state.analysing import Analysing
+from napari_lymphoma.viewer.state.cautions import CanvasCautions
 from napari_lymphoma.viewer.state.document import Document, slide_for_foreign_layer
+from napari_lymphoma.viewer.state.exclusions import Exclusions
 from napari_lymphoma.viewer.state.exporting import Exporting
 from napari_lymphoma.viewer.state.labelling import Labelling
 from napari_lymphoma.viewer.state.masking import Masking
@@ -66,6 +68,7 @@ class Session:
         self.models = ModelChoice(self)
         self.masking, self.analysing = Masking(self), Analysing(self)
         self.labelling, self.exporting = Labelling(self), Exporting(self)
+        self.exclusions, self.cautions = Exclusions(self), CanvasCautions(self)
         # napari holds a partial strongly, so the session lives exactly as long as its viewer.
         viewer.layers.events.inserted.connect(partial(Session._on_inserted, self))
         viewer.layers.events.removing.connect(lambda _: make_context_current(viewer))
@@ -275,6 +278,11 @@ class Session:
             return
         self.select({document: np.array([row])})
         self._look_at(document, Box(*document.result.boxes[row].tolist()), share=1 / 3)
+
+    def show_disagreement(self) -> None:
+        """Go to the largest region that leans to another class than its slide."""
+        if self.active and self.active.result and (regions := self.active.result.findings.regions):
+            self._look_at(self.active, regions[0].box, share=0.7)
 
     def _look_at(self, document: Document, box: Box, share: float) -> None:
         """Centre the box, filling that share of the canvas."""

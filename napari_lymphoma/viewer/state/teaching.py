@@ -82,6 +82,7 @@ class Teaching:
     def _gather(self, opened: dict[str, Slide]) -> tuple[list[Source], list[Sample], list[str]]:
         """(what could be used, the samples of what is ticked, what is wrong with any of that)."""
         choices, sources, samples, problems = load_choices(self._choices_path), [], [], []
+        store = self._session.store.identity()
         for record in self._session.store.records():
             labelled = tuple(annotation for annotation in record.annotations if annotation.label)
             if not labelled:
@@ -94,7 +95,7 @@ class Teaching:
                 continue
             if slide := opened.get(record.identity) or _still_there(record.path, record.identity):
                 tissue = load_tissue(self._session.store.folder(record.identity) / TISSUE_MASK)
-                samples.append(Sample(slide, None, record.case, record.mpp, labelled, tissue))
+                samples.append(Sample(slide, None, record.case, record.mpp, labelled, tissue, store))
             else:
                 problems.append(
                     f"{record.name} is no longer where it was labelled; open it again, or untick it."
@@ -157,6 +158,7 @@ class Teaching:
                 start.load(),
                 name=f"Retrained {datetime.now():%Y-%m-%d %H:%M:%S}",
                 keep_old_data=keep_old_data,
+                label_store=session.store.identity(),
                 device=models.device,
                 progress=run,
                 on_preview=lambda preview: run.post(models.use, preview),

@@ -106,6 +106,9 @@ class MapPanel(QWidget, Follower):
             for each in series
         ]
         self.marks.set_data([], [])
+        model = self._session.models.model
+        # On the plot itself, so that a saved figure has it.
+        axes.set_title(model.card.caution if model and series else "", fontsize=6, y=0.95)
         if series:
             axes.relim()
             axes.autoscale()

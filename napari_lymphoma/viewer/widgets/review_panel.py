@@ -8,7 +8,6 @@ from qtpy.QtWidgets import QListWidget, QListWidgetItem, QVBoxLayout, QWidget
 from napari_lymphoma.analysis import review
 from napari_lymphoma.analysis.tilemap import TileMap
 from napari_lymphoma.base.progress import Step
-from napari_lymphoma.models.calibration import UNFAMILIAR
 from napari_lymphoma.viewer.state.document import Document
 from napari_lymphoma.viewer.state.labelling import label_numbers
 from napari_lymphoma.viewer.state.session import Session
@@ -77,9 +76,10 @@ class ReviewPanel(QWidget, Follower):
         def add(tile: int, picture: np.ndarray) -> None:
             caption = f"{result.classes[result.leading[tile]]} {result.probabilities[tile].max():.0%}"
             caption = caption if result.calls[tile] >= 0 else f"{caption}?"
+            plain = "fat" if result.is_fat[tile] else "unfamiliar"
             icon = QIcon(pixmap(picture))
             icon.addPixmap(pixmap(picture), QIcon.Mode.Selected)  # Qt would tint the tissue.
-            item = QListWidgetItem(icon, "unfamiliar" if result.calls[tile] == UNFAMILIAR else caption)
+            item = QListWidgetItem(icon, caption if result.is_judged[tile] else plain)
             item.setData(Qt.ItemDataRole.UserRole, tile)
             self.gallery.addItem(item)
 

@@ -38,6 +38,7 @@ class TilePanel(QWidget, Follower):
             Table(),
             text(),
         )
+        self.no_heat = text()
         for picture in (self.plain, self.heat):
             picture.setFixedSize(SIDE, SIDE)
         self.similar = button(
@@ -47,6 +48,7 @@ class TilePanel(QWidget, Follower):
             row("Grad-CAM of", self.scope),
             row("For the class", self.label),
             ProgressRow(self._explaining.task),
+            self.no_heat,
             self.caption,
             row(self.plain, self.heat, None),
             self.votes,
@@ -59,7 +61,13 @@ class TilePanel(QWidget, Follower):
         self.label.activated.connect(self._configure)
         self.follow(session.models.changed, self._show_model)
         self.follow(session.selection_changed, self._show_tile)
+        self.follow(self._explaining.noted, self._show_why_no_heat)
         self._show_model()
+        self._show_why_no_heat("")
+
+    def _show_why_no_heat(self, reason: str) -> None:
+        self.no_heat.setText(reason)
+        self.no_heat.setVisible(bool(reason))
 
     def showEvent(self, event: object) -> None:
         self._show_tile()
@@ -94,6 +102,8 @@ class TilePanel(QWidget, Follower):
             ("ensemble, calibrated", result.probabilities[tile]),
             *zip(result.about.voters, result.votes[tile], strict=True),
         ]
+        if not (result.is_judged[tile] or result.is_guessed[tile]):
+            voters = []
         self.votes.fill(
             ["", *result.classes], [[name, *(f"{p:.0%}" for p in vote.tolist())] for name, vote in voters]
         )
@@ -104,8 +114,9 @@ class TilePanel(QWidget, Follower):
         def work(run: Run) -> None:
             picture = document.picture(result.boxes[tile], SIDE)
             run.post(show, self.plain, picture)
-            if model.explainer:
-                heat = tile_heatmaps(document.slide, model, result.boxes[[tile]], self._session.models.device)
+            if model.explainer and result.is_judged[tile]:
+                window = result.grid.windows(result.boxes[[tile]])
+                heat = tile_heatmaps(document.slide, model, window, self._session.models.device)
                 run.post(show, self.heat, blended(picture, heat[0, label]))
 
         if self.isVisible():  # Grad-CAM loads torch, which a click with this tab hidden should not.

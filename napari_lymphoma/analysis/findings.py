@@ -1,0 +1,110 @@
+"""What a result comes to for the whole slide, and the sentences that say so."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_lymphoma.models.calibration import EXCLUDED, UNFAMILIAR, Verdict
+from napari_lymphoma.models.card import Card
+from napari_lymphoma.models.naming import Evidence
+from napari_lymphoma.slides.source import Box
+
+GUESS_LABEL = "Guesses on unfamiliar tissue, shown on request: they are not evidence."
+NO_EVIDENCE = "There is no count of unseen cases behind this leaning."
+
+
+class Region(NamedTuple):
+    """Touching tiles that lean to another class than their slide does."""
+
+    label: int
+    mm2: float
+    box: Box
+    place: str
+
+
+def percent(share: float) -> str:
+    """A little is never shown as nothing, nor nearly all as all."""
+    return "under 1%" if 0 < share < 0.01 else "over 99%" if 0.99 < share < 1 - 1e-9 else f"{share:.0%}"
+
+
+def place_name(box: Box, whole: Box) -> str:
+    across = int(3 * (box.x + box.width / 2 - whole.x) / whole.width)
+    down = int(3 * (box.y + box.height / 2 - whole.y) / whole.height)
+    return f"{('upper', '', 'lower')[down]} {('left', 'middle', 'right')[across]}".strip()
+
+
+def leaning_text(call: int, probabilities: np.ndarray, classes: tuple[str, ...]) -> str:
+    order = np.argsort(-probabilities)
+    each, lead = ", ".join(f"{classes[n]} {probabilities[n]:.0%}" for n in order), classes[order[0]]
+    return f"{lead} ({each})" if call >= 0 else f"Uncertain, leaning to {lead} ({each})"
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    card: Card
+    evidence: Evidence | None
+    verdict: Verdict
+    shares: dict[str, float]
+    """Of the tissue other than fat: what leans to each class, what is unfamiliar and what is excluded."""
+    regions: tuple[Region, ...]
+    """Largest first."""
+
+    @property
+    def _by_area(self) -> list[str]:
+        return sorted((name for name, share in self.shares.items() if share), key=lambda n: -self.shares[n])
+
+    @property
+    def answer(self) -> str:
+        call, probabilities, is_mixed = self.verdict
+        if call == UNFAMILIAR:
+            share = self.shares["unfamiliar"]
+            how_much = "This tissue" if share > 0.995 else f"Most of this tissue ({share:.0%})"
+            return (
+                f"{how_much} is unfamiliar: the model was taught nothing like it, and offers no subtype "
+                "until you teach it your own cases in Retrain."
+            )
+        if call == EXCLUDED or probabilities is None:
+            cause = "every tile was excluded for its quality" if self._by_area else "there is only fat here"
+            return f"No subtype: {cause}."
+        if is_mixed:
+            parts = [f"{percent(self.shares[n])} to {n}" for n in self._by_area if n in self.card.classes]
+            return f"Mixed: {', '.join(parts).replace(' to ', ' of the area leans to ', 1)}."
+        return f"{leaning_text(call, probabilities, self.card.classes)}."
+
+    @property
+    def evidence_text(self) -> str:
+        """For the slide's leaning; on a mixed slide, for its two largest classes."""
+        probabilities, classes = self.verdict.probabilities, self.card.classes
+        if probabilities is None:
+            return ""
+        if self.evidence is None:
+            return NO_EVIDENCE
+        largest = [classes.index(name) for name in self._by_area if name in classes][:2]
+        labels = largest if self.verdict.is_mixed else [int(probabilities.argmax())]
+        return " ".join(self.evidence.sentence(label, classes[label]) for label in labels)
+
+    @property
+    def _area_text(self) -> str:
+        unsaid = [n for n in self._by_area if not (self.verdict.is_mixed and n in self.card.classes)]
+        if len(self._by_area) < 2 or not unsaid:
+            return ""
+        parts = ", ".join(f"{name} {percent(self.shares[name])}" for name in unsaid)
+        return f"{'The rest' if self.verdict.is_mixed else 'By area'}: {parts}."
+
+    @property
+    def _region_text(self) -> str:
+        if not self.regions:
+            return ""
+        largest, count = self.regions[0], len(self.regions)
+        which = "A region" if count == 1 else f"{count} regions differ from the rest. The largest,"
+        where = f"of {largest.mm2:.3g} mm² at the {largest.place}{',' * (count > 1)}"
+        return f"{which} {where} leans to {self.card.classes[largest.label]}."
+
+    @property
+    def details(self) -> list[str]:
+        """The sentences that must go with the answer."""
+        if self.verdict.probabilities is None:
+            return []
+        sentences = self.evidence_text, self.card.caution, self._area_text, self._region_text
+        return list(filter(None, sentences))
