@@ -1,8 +1,9 @@
-"""Read annotations as QuPath, ImageScope and ASAP write them. Points and lines are passed over."""
+"""Read the outlines that someone drew, from QuPath's GeoJSON or from XML, and pass over the rest."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,43 +14,54 @@ from shapely.geometry import shape
 
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import read_text
-from napari_lymphoma.slides.annotations import Annotation, valid_area
+from napari_lymphoma.exchange.annotation_xml import hex_colour, read_xml
+from napari_lymphoma.slides.annotations import Annotation, Rivals, valid_area
+
+Feature = dict[str, Any]
 
 PREDICTED_BY = "predicted_by"
 MAX_JSON_BYTES = 128 << 20
-MAX_XML_BYTES = 64 << 20
-IMAGESCOPE_ELLIPSE, IMAGESCOPE_LINES = "2", ("3", "4", "5")
+QUPATH_IGNORE, QUPATH_REGION = "Ignore*", "Region*"
+QUPATH_NOT_DRAWN = {
+    "detection": "detections", "PathDetectionObject": "detections",
+    "cell": "cells", "PathCellObject": "cells",
+    "tile": "tiles", "PathTileObject": "tiles",
+    "tmaCore": "TMA cores", "tma_core": "TMA cores", "TMACoreObject": "TMA cores",
+}  # fmt: skip
 MALFORMED = (
     ValueError, LookupError, TypeError, AttributeError, RecursionError,
     ElementTree.ParseError, shapely.errors.ShapelyError,
 )  # fmt: skip
 
 
-def _hex(red: int, green: int, blue: int) -> str:
-    return f"#{red & 255:02x}{green & 255:02x}{blue & 255:02x}"
+@dataclass
+class _Contents:
+    """A file's objects, sorted by what becomes of them."""
 
+    kept: list[Annotation] = field(default_factory=list)
+    ignored: list[Annotation] = field(default_factory=list)
+    passed_over: Counter[str] = field(default_factory=Counter)
 
-def _qupath_feature(feature: dict[str, Any]) -> Annotation:
-    if feature["type"] != "Feature":
-        return Annotation(shape(feature))
-    properties = feature.get("properties") or {}
-    found = properties.get("classification") or {}
-    if isinstance(found, str):
-        found = {"name": found}
-    label = found.get("name") or ": ".join(found.get("names", []))
-    metadata = properties.get("metadata") or {}
-    # Our own exports keep the exact name beside one that QuPath will not split at its colon.
-    if label and label == qupath_name(metadata.get("class", "")):
-        label = metadata["class"]
-    colour = None
-    if "color" in found:
-        colour = _hex(*found["color"][:3])
-    elif packed := found.get("colorRGB"):
-        colour = _hex(packed >> 16, packed >> 8, packed)
-    geometry = shape(feature["geometry"]) if feature.get("geometry") else shapely.Polygon()
-    return Annotation(
-        geometry, label.strip() or None, str(properties.get("name") or ""), colour, PREDICTED_BY in metadata
-    )
+    def add(self, annotation: Annotation, own_class: bool = False) -> None:
+        """`own_class` says that the class was named in this program, where a star means nothing."""
+        area = replace(annotation, geometry=valid_area(annotation.geometry))
+        # QuPath ignores a class whose name ends in a star. A derived class is "Parent: Child".
+        names = [name.strip() for name in (area.label or "").split(":")]
+        starred = [name for name in names if name.endswith("*")]
+        if own_class:
+            starred = [name for name in starred if name in (QUPATH_IGNORE, QUPATH_REGION)]
+        if area.predicted or not starred:
+            self.kept.append(area)
+            return
+        self.passed_over[f"{starred[0]} areas"] += 1
+        # Region* only frames a field of view, and says nothing about the tissue in it.
+        if starred != [QUPATH_REGION]:
+            self.ignored.append(area)
+
+    def areas(self) -> list[Annotation]:
+        ignored = Rivals(self.ignored)
+        areas = [area if area.predicted else ignored.cut_from(area) for area in self.kept]
+        return [area for area in areas if not area.geometry.is_empty]
 
 
 def qupath_name(name: str) -> str:
@@ -57,80 +69,109 @@ def qupath_name(name: str) -> str:
     return name.replace(":", "\ua789").replace("\n", " ")
 
 
-def _geojson_features(path: Path) -> list[dict[str, Any]]:
-    content = json.loads(read_text(path, MAX_JSON_BYTES))
-    return list(content if isinstance(content, list) else content.get("features", [content]))
+def _qupath_class(properties: dict[str, Any]) -> tuple[str, str | None]:
+    """The class's name, which may be empty, and its colour."""
+    found = properties.get("classification") or {}
+    if isinstance(found, str):
+        found = {"name": found}
+    colour = None
+    if "color" in found:
+        colour = hex_colour(*found["color"][:3])
+    elif packed := found.get("colorRGB"):
+        colour = hex_colour(packed >> 16, packed >> 8, packed)
+    return found.get("name") or ": ".join(found.get("names", [])), colour
 
 
-def _points(parent: Any, tag: str) -> list[tuple[float, float]]:
-    vertices = sorted(parent.iter(tag), key=lambda vertex: int(vertex.get("Order", 0)))
-    return [(float(v.get("X").replace(",", ".")), float(v.get("Y").replace(",", "."))) for v in vertices]
+def _qupath_type(feature: Feature, properties: dict[str, Any]) -> str:
+    """Where QuPath looks for it, newest first. Version 0.2 kept it in the id."""
+    stated = (properties.get(key) for key in ("objectType", "object_type", "type"))
+    return str(next(filter(None, stated), feature.get("id")))
 
 
-def _polygon(points: list[tuple[float, float]]) -> shapely.Geometry:
-    return valid_area(shapely.Polygon(points)) if len(points) >= 3 else shapely.Polygon()
+def _add_feature(contents: _Contents, feature: Feature) -> None:
+    if feature["type"] != "Feature":
+        contents.add(Annotation(shape(feature)))
+        return
+    properties = feature.get("properties") or {}
+    metadata = properties.get("metadata") or {}
+    predicted = PREDICTED_BY in metadata
+    if not predicted and (kind := QUPATH_NOT_DRAWN.get(_qupath_type(feature, properties))):
+        contents.passed_over[kind] += 1
+        return
+    label, colour = _qupath_class(properties)
+    # Our own exports keep the exact name beside one that QuPath will not split at its colon.
+    own_class = bool(label) and label == qupath_name(metadata.get("class", ""))
+    if own_class:
+        label = metadata["class"]
+    geometry = shape(feature["geometry"]) if feature.get("geometry") else shapely.Polygon()
+    name = str(properties.get("name") or "")
+    contents.add(Annotation(geometry, label.strip() or None, name, colour, predicted), own_class)
 
 
-def _imagescope_area(region: Any) -> shapely.Geometry:
-    points = _points(region, "Vertex")
-    if region.get("Type") != IMAGESCOPE_ELLIPSE:
-        return _polygon([] if region.get("Type") in IMAGESCOPE_LINES else points)
-    left, top, right, bottom = shapely.MultiPoint(points).bounds
-    circle = shapely.Point((left + right) / 2, (top + bottom) / 2).buffer(0.5)
-    return affinity.scale(circle, right - left, bottom - top)
+def _with_children(features: Iterable[Feature]) -> Iterator[Feature]:
+    """An exported hierarchy holds annotations within TMA cores and within each other."""
+    for feature in features:
+        yield feature
+        properties = feature.get("properties") or {}
+        yield from _with_children(properties.get("childObjects") or [])
 
 
-def _imagescope(root: Any) -> Iterator[Annotation]:
-    for layer in root.iter("Annotation"):
-        named = [
-            a.get("Name") for a in layer.findall("Attributes/Attribute") if a.get("Name") != "Description"
-        ]
-        label, packed = layer.get("Name") or next(iter(named), None), int(layer.get("LineColor", 0))
-        areas = [(region, _imagescope_area(region)) for region in layer.iter("Region")]
-        holes = [area for region, area in areas if region.get("NegativeROA") == "1"]
-        for region, area in areas:
-            if region.get("NegativeROA") != "1":
-                # A region drawn inside a hole is an island, and stays.
-                cut = shapely.union_all([hole for hole in holes if not hole.contains(area)])
-                text = region.get("Text", "")
-                yield Annotation(
-                    area.difference(cut), label or text or None, text, _hex(packed, packed >> 8, packed >> 16)
-                )
-
-
-def _asap(root: Any) -> Iterator[Annotation]:
-    colours = {group.get("Name"): group.get("Color") for group in root.iter("Group")}
-    for drawn in root.iter("Annotation"):
-        if drawn.get("Type") in ("Polygon", "Rectangle", "Spline"):
-            group = drawn.get("PartOfGroup", "None")
-            area = _polygon(_points(drawn, "Coordinate"))
-            yield Annotation(
-                area, None if group == "None" else group, drawn.get("Name", ""), colours.get(group)
-            )
-
-
-def _xml(path: Path) -> list[Annotation]:
-    if path.stat().st_size > MAX_XML_BYTES:
-        raise LymphomaError(f"{path.name} is larger than the limit of {MAX_XML_BYTES >> 20} MB.")
-    root = ElementTree.parse(path).getroot()
-    if root.tag not in ("Annotations", "ASAP_Annotations"):
-        raise LymphomaError(f"{path.name} is neither ImageScope nor ASAP XML.")
-    return list(_asap(root) if root.tag == "ASAP_Annotations" else _imagescope(root))
+def _read_contents(path: Path, is_xml: bool) -> _Contents:
+    contents = _Contents()
+    if is_xml:
+        for annotation in read_xml(path):
+            contents.add(annotation)
+        return contents
+    stored = json.loads(read_text(path, MAX_JSON_BYTES))
+    for feature in _with_children(stored if isinstance(stored, list) else stored.get("features", [stored])):
+        _add_feature(contents, feature)
+    return contents
 
 
 def read_annotations(path: str | Path, origin: tuple[int, ...] = (0, 0)) -> list[Annotation]:
-    """Areas in level-0 pixels. `origin` is the corner of the slide's bounds, which QuPath crops to."""
+    """Read the areas in a QuPath GeoJSON, ImageScope XML or ASAP XML file.
+
+    Points, lines, detections, cells, tiles and TMA cores are passed over, and so is any class whose
+    name ends in a star. Such an area, unless it is ``Region*``, is also cut out of the outlines around it.
+
+    Parameters
+    ----------
+    path : str or Path
+        The file.
+    origin : tuple of int
+        The corner of the slide's bounds, which QuPath crops to. It is not added to XML.
+
+    Returns
+    -------
+    list of Annotation
+        In level-0 pixels. The regions and tiles of an exported result are marked as `predicted`.
+
+    Raises
+    ------
+    LymphomaError
+        If the file is damaged, or all of its areas were passed over.
+
+    Examples
+    --------
+    >>> outlines = read_annotations("node.geojson", slide.bounds[:2])  # doctest: +SKIP
+    """
     path = Path(path)
+    is_xml = path.suffix.lower() == ".xml"
     try:
-        if path.suffix.lower() == ".xml":
-            found, origin = _xml(path), (0, 0)
-        else:
-            found = [_qupath_feature(feature) for feature in _geojson_features(path)]
-        areas = [replace(a, geometry=affinity.translate(valid_area(a.geometry), *origin)) for a in found]
+        contents = _read_contents(path, is_xml)
+        areas = contents.areas()
     except DefusedXmlException as error:
         raise LymphomaError(f"{path.name} declares XML entities, which are not accepted.") from error
     except OSError as error:
         raise LymphomaError(f"Cannot read {path}: {error.strerror}.") from error
     except MALFORMED as error:
         raise LymphomaError(f"{path.name} is damaged, or is not an annotation file ({error!r}).") from error
-    return [area for area in areas if not area.geometry.is_empty]
+    if contents.passed_over and not areas:
+        kinds = ", ".join(f"{kind} ({count})" for kind, count in contents.passed_over.items())
+        raise LymphomaError(
+            f"{path.name} holds only {kinds}, which cannot be labels; "
+            "export drawn annotations whose class does not end in '*'."
+        )
+    if is_xml:
+        return areas
+    return [replace(area, geometry=affinity.translate(area.geometry, *origin)) for area in areas]
