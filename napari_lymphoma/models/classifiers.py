@@ -11,9 +11,8 @@ from napari_lymphoma.base.progress import Progress, Step
 from napari_lymphoma.base.threads import core_count
 from napari_lymphoma.features.graphs import Graph
 from napari_lymphoma.models.mlp import Mlp, MlpSettings
+from napari_lymphoma.models.platt import PLATT_FOLDS, fit_with_platt_scaling
 from napari_lymphoma.models.recipe import ClassifierSpec
-
-PLATT_FOLDS = 3
 
 
 class Examples(NamedTuple):
@@ -45,12 +44,12 @@ class Classifier:
 
 
 def make_estimator(kind: str, params: dict[str, Any]) -> Any:
-    from sklearn import calibration, ensemble, linear_model, svm
+    from sklearn import ensemble, linear_model, svm
 
     if kind == "mlp":
         return MlpSettings(**params)
     if kind == "svm":
-        return calibration.CalibratedClassifierCV(svm.SVC(**params), cv=PLATT_FOLDS, ensemble=False)
+        return svm.SVC(**params)
     if kind == "logistic":
         return linear_model.LogisticRegression(**{"max_iter": 1000, **params})
     if kind == "xgboost":
@@ -87,6 +86,8 @@ def _to_onnx(fitted: Any) -> bytes:
 def _fit(kind: str, params: dict[str, Any], examples: Examples, progress: Progress) -> Any:
     inputs, labels, weights, groups = examples
     estimator = make_estimator(kind, params)
+    if kind == "svm":
+        return fit_with_platt_scaling(estimator, inputs, labels, weights, groups)
     if kind != "mlp":
         return estimator.fit(inputs, labels, sample_weight=weights)
     from napari_lymphoma.features.learning import hold_back
