@@ -6,6 +6,11 @@ Names are imported on first use, so that opening a slide does not wait for the r
 from importlib import import_module
 from typing import Any
 
+from napari_lymphoma.base import privacy
+
+# Here, because every way in passes through this file first: commands, plugins and worker processes.
+privacy.stop_onnx_telemetry()
+
 _HOMES = {
     "LymphomaError": "base.errors",
     "Slide": "slides.slide",

@@ -66,7 +66,8 @@ def main(job: str = "", *arguments: str) -> None:
         install("all")
         run(BIN / "napari-lymphoma", "demo", *arguments)
         return
-    install_debian_packages(QT_LIBRARIES + ["xvfb", "xauth"] * headless)
+    # The privacy tests watch native code with strace.
+    install_debian_packages(QT_LIBRARIES + ["strace"] + ["xvfb", "xauth"] * headless)
     install("dev")
     run(BIN / "ruff", "check", ".")
     run(BIN / "ruff", "format", "--check", ".")

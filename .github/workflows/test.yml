@@ -19,4 +19,7 @@ jobs:
       # XGBoost's macOS wheel needs OpenMP.
       - run: brew install libomp
         if: runner.os == 'macOS'
+      # The privacy tests need a network namespace, which Ubuntu's runners allow only to root.
+      - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+        if: runner.os == 'Linux'
       - run: python scripts/run.py test

@@ -10,6 +10,7 @@ from typing import Literal
 
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import data_folder, write_text
+from napari_lymphoma.base.privacy import without_hub_telemetry
 
 Triple = tuple[float, float, float]
 
@@ -65,9 +66,10 @@ def fetch(name: str, folder: str | Path | None = None) -> Path:
         import huggingface_hub
 
         try:
-            files = huggingface_hub.snapshot_download(name, allow_patterns=["*.json", "*.safetensors"])
-            if not any(Path(files).glob("*.safetensors")):
-                huggingface_hub.snapshot_download(name, allow_patterns=["pytorch_model.bin"])
+            with without_hub_telemetry():
+                files = huggingface_hub.snapshot_download(name, allow_patterns=["*.json", "*.safetensors"])
+                if not any(Path(files).glob("*.safetensors")):
+                    huggingface_hub.snapshot_download(name, allow_patterns=["pytorch_model.bin"])
         except OSError as error:
             raise LymphomaError(
                 f"Cannot download {name} ({type(error).__name__}): check the connection and, for a "

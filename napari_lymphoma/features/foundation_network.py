@@ -26,7 +26,9 @@ def _from_transformers(folder: Path, registers: bool) -> nn.Module:
     except ImportError as error:
         raise LymphomaError("This encoder needs the `foundation` extra of napari-lymphoma.") from error
     kind: Any = transformers.Dinov2WithRegistersModel if registers else transformers.AutoModel
-    model, loading = kind.from_pretrained(folder, trust_remote_code=False, output_loading_info=True)
+    model, loading = kind.from_pretrained(
+        folder, local_files_only=True, trust_remote_code=False, output_loading_info=True
+    )
     if missing := [key for key in loading["missing_keys"] if not key.startswith("pooler.")]:
         raise LymphomaError(f"The weights in {folder} lack {missing[0]}.")
     model.pooler = None  # Some checkpoints have none, and it would be filled at random.

@@ -11,6 +11,7 @@ class Graph:
     def __init__(self, data: bytes) -> None:
         import onnxruntime
 
+        # The builds that are part of Windows ignore the switch that `base.privacy` sets.
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from napari_lymphoma.base.errors import LymphomaError
+from napari_lymphoma.base.privacy import without_hub_telemetry
 from napari_lymphoma.features.specs import TimmSpec
 
 
@@ -53,6 +54,25 @@ def last_block_input(transformer: nn.Module) -> nn.Module:
     return max(stacks, key=len)[-2]
 
 
+def _downloaded_weights(name: str) -> str | None:
+    """A backbone's file in the Hugging Face cache. Left to itself, timm asks the hub at every load."""
+    import timm
+    from huggingface_hub import try_to_load_from_cache
+
+    source = timm.models.get_pretrained_cfg(name)
+    # The few backbones with a loader of their own need the hub's file in its own format.
+    if source is None or not source.hf_hub_id or source.custom_load == "hf":
+        return None
+    repository, _, revision = source.hf_hub_id.partition("@")
+    pickled = source.hf_hub_filename or "pytorch_model.bin"
+    safe = pickled.replace("pytorch_model.bin", "model.bin").replace(".bin", ".safetensors")
+    for file_name in (safe, pickled):
+        found = try_to_load_from_cache(repository, file_name, revision=revision or None)
+        if isinstance(found, str):
+            return found
+    return None
+
+
 class TimmNetwork(Network):
     def __init__(self, spec: TimmSpec, tile_size: int, pretrained: bool) -> None:
         import timm
@@ -64,7 +84,11 @@ class TimmNetwork(Network):
             options = {"features_only": True, "out_indices": [spec.stage]}
         if spec.weights:
             options["pretrained_cfg_overlay"] = {"file": spec.weights}
-        backbone: Any = timm.create_model(spec.name, pretrained=pretrained, **options)
+        elif pretrained and (downloaded := _downloaded_weights(spec.name)):
+            # `custom_load` describes the authors' original file, not the hub's copy of it.
+            options["pretrained_cfg_overlay"] = {"file": downloaded, "custom_load": False}
+        with without_hub_telemetry():
+            backbone: Any = timm.create_model(spec.name, pretrained=pretrained, **options)
         config = backbone.pretrained_cfg
         fixed = config["input_size"][-1] if config.get("fixed_input_size") else None
         super().__init__(config["mean"], config["std"], fixed or spec.input_size or tile_size)
