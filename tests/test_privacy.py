@@ -24,7 +24,20 @@ from napari_lymphoma.features.specs import TimmSpec
 # Only these, because libraries also keep quiet when they see that they are under test or in CI.
 INHERITED = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "LANG", "DISPLAY")
 STRACE = ("strace", "--follow-forks", "--seccomp-bpf", "--trace=socket,connect,bind,sendto,sendmsg")
-COMMAND = ("-m", "napari_lymphoma")
+
+TRAIN_QUICK_CLASSIFIERS = """
+import sys
+from dataclasses import replace
+
+import napari_lymphoma as nl
+from napari_lymphoma.models.recipe import ClassifierSpec
+
+# Each is exported to ONNX by a different library.
+classifiers = ClassifierSpec(kind="svm"), ClassifierSpec(kind="xgboost", params={"n_estimators": 2})
+bundled = nl.load_model()
+start = replace(bundled, recipe=bundled.recipe.model_copy(update={"classifiers": classifiers, "folds": 2}))
+nl.save_model(nl.train(nl.read_data(sys.argv[1]), start, keep_old_data=False), "a.lymphoma")
+"""
 
 VIEW_AND_ANALYSE = """
 import sys
@@ -117,13 +130,13 @@ def test_the_watch_sees_native_code_in_a_thread(watch):
 
 
 def test_analysis_with_gradcam(watch, slide, tmp_path):
-    assert watch(*COMMAND, "predict", slide, "--out", "out", "--gradcam").traces == []
+    assert watch("-m", "napari_lymphoma", "predict", slide, "--out", "out", "--gradcam").traces == []
     assert any(tmp_path.glob("out/*/gradcam.ome.tif"))
 
 
 def test_training_from_the_bundled_model(watch, tmp_path):
     data = write_cases(tmp_path / "cases", count=2, size=224)
-    assert watch(*COMMAND, "train", data, "--from", "default", "--forget", "--out", "a.lymphoma").traces == []
+    assert watch("-c", TRAIN_QUICK_CLASSIFIERS, data).traces == []
     assert (tmp_path / "a.lymphoma").exists()
 
 
@@ -155,10 +168,8 @@ def test_downloaded_weights_load_without_asking_the_hub(monkeypatch):
     import torch
 
     from_hub = timm.create_model("resnet18.a1_in1k", pretrained=True)
-    asked = []
-    monkeypatch.setattr("timm.models._hub.hf_hub_download", lambda *names, **options: asked.append(options))
+    monkeypatch.setattr("timm.models._hub.hf_hub_download", lambda *_, **__: pytest.fail("it asked the hub"))
     network = Encoder.pretrained(TimmSpec(name="resnet18.a1_in1k"), 224, silent).network()
-    assert asked == []
     assert torch.equal(network.backbone.conv1.weight, from_hub.conv1.weight)
 
 
