@@ -2,6 +2,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import LINEAR, texture, write_cases
 from hypothesis import settings
@@ -58,10 +59,15 @@ def drawn_model(cases, linear_start):
 
 
 @pytest.fixture(scope="session")
-def naming_model(tmp_path_factory, linear_start):
-    """Taught enough drawn cases to name its classes."""
-    data = write_cases(tmp_path_factory.mktemp("archive"), count=40, size=224)
-    return nl.train(nl.read_data(data), linear_start, keep_old_data=False, name="naming")
+def naming_model(linear_start):
+    """Taught enough drawn cases to name its classes: 36 of each, a tile a case."""
+    samples = []
+    for kind in ("Follicle", "Paracortex"):
+        for seed in range(500, 509):
+            tiles = [np.hsplit(row, 2) for row in np.vsplit(texture(kind, 448, 448, seed), 2)]
+            for tile in (*tiles[0], *tiles[1]):
+                samples.append(nl.Sample(nl.Slide.from_array(tile), kind, str(len(samples))))
+    return nl.train(samples, linear_start, keep_old_data=False, name="naming")
 
 
 @pytest.fixture(scope="session")

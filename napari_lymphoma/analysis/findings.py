@@ -58,8 +58,9 @@ class Findings:
     def answer(self) -> str:
         call, probabilities, is_mixed = self.verdict
         if call == UNFAMILIAR:
-            share = self.shares["unfamiliar"]
-            how_much = "This tissue" if share > 0.995 else f"Most of this tissue ({share:.0%})"
+            some_is_judged = any(self.shares[name] for name in self.card.classes)
+            share = percent(self.shares["unfamiliar"])
+            how_much = f"Most of this tissue ({share})" if some_is_judged else "This tissue"
             return (
                 f"{how_much} is unfamiliar: the model was taught nothing like it, and offers no subtype "
                 "until you teach it your own cases in Retrain."

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+import uuid
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -43,6 +44,7 @@ def _write(path: Path, stored: StoredMap) -> None:
     metadata = {
         "axes": "CYX",
         "Name": stored.kind,
+        "UUID": str(uuid.uuid4()),  # tifffile's own would hold the computer's network address.
         "Description": json.dumps({"format_version": FORMAT_VERSION, **about}),
         "PhysicalSizeX": step_x,
         "PhysicalSizeY": step_y,

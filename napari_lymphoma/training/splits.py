@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import Self
 
 import numpy as np
@@ -119,8 +120,8 @@ def make_folds(rows: Rows, boxes: np.ndarray, count: int) -> Folds:
     new = np.arange(len(boxes))
     fold = np.full(len(rows), -1)
     # Oldest data first and on its own, so that it keeps its folds and its scores stay comparable.
-    for cohort in np.unique(rows.cohort):
-        own = (rows.cohort == cohort) & (fold < 0)
+    for cohort, has_case in product(np.unique(rows.cohort), (True, False)):
+        own = (rows.cohort == cohort) & (rows.has_case == has_case) & (fold < 0)
         if own.any():
             dealt = np.full(rows.group.max() + 1, -1)
             dealt[rows.group[own]] = deal_groups(rows.label[own], rows.group[own], count)

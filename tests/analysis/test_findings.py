@@ -150,9 +150,9 @@ def test_a_real_node_stays_whole_and_in_plain_view(bundled, real):
 
 @pytest.fixture(scope="module")
 def fat(real):
-    """Six tiles of a real node's fat."""
+    """Twelve tiles of a real node's fat."""
     with nl.open_slide(real / "lymph-nodes/node-he.tif") as slide:
-        result = nl.analyse(slide, nl.load_model(), region=shapely.box(2000, 2000, 5000, 5000))
+        result = nl.analyse(slide, nl.load_model(), region=shapely.box(7200, 1600, 8200, 2400))
         boxes = result.boxes[result.is_fat & ~result.is_edge][:12]
         return [slide.read(Box(*box)).pixels for box in boxes.tolist()]
 

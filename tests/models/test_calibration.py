@@ -81,7 +81,7 @@ def test_the_evidence_counts_cases_and_not_their_slides():
 
 
 def test_slides_are_pooled_whole_and_not_by_their_true_labels():
-    """Each slide is 60% one class and 40% the other. Pooled by label, every answer would look pure and sure."""
+    """Each slide is 60% one class and 40% the other. Pooled by label, it would look pure."""
     slides = np.arange(100).repeat(10)
     labels = (slides + (np.arange(1000) % 10 >= 6)) % 2
     yes = np.ones(1000, bool)

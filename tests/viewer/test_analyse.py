@@ -2,6 +2,7 @@ import subprocess
 import sys
 import threading
 
+import cv2
 import numpy as np
 import pytest
 from helpers import patchwork, write_scn, write_tiff
@@ -65,6 +66,53 @@ def test_the_overlay_ends_on_the_very_pixel(window, tmp_path):
         window.session.overlays.toggle()
         assert (abs(shown - colour_on_screen(window, x, y)).max() > 10) == inside
         window.session.overlays.toggle()
+
+
+def is_coloured(window, x, y):
+    shown = colour_on_screen(window, x, y)
+    window.session.overlays.toggle()
+    plain = colour_on_screen(window, x, y)
+    window.session.overlays.toggle()
+    return abs(shown - plain).max() > 5
+
+
+def test_the_overlay_ends_with_a_strip(window, tmp_path):
+    window.analysed(write_tiff(tmp_path / "a.tif", patchwork("PP", "PP")[:400, :300]))
+    assert [is_coloured(window, *point) for point in [(299, 399), (301, 399), (299, 401)]] == [True, False, False]
+
+
+def test_what_it_cannot_judge_stays_in_plain_view_unless_she_asks(window, tmp_path):
+    pixels = patchwork("SSP", "SSP")
+    pixels[224:, 448:] = cv2.GaussianBlur(pixels[224:, 448:], (0, 0), 8)
+    path = write_tiff(tmp_path / "a.tif", pixels)
+    document, dock, label = window.analysed(path), window.analyse, window.viewer.canvas.overlays.text
+    points = [(100, 100), (560, 100), (560, 340)]
+    assert [is_coloured(window, *point) for point in points] == [False, True, False]
+    assert dock.verdict.text().startswith("Most of this tissue (67%) is unfamiliar")
+    assert ("Excluded" in names(window), label.visible) == (False, False)
+
+    window.press(dock.guesses)
+    assert [is_coloured(window, *point) for point in points] == [True, True, False]
+    assert (label.visible, label.text.startswith("Guesses on unfamiliar tissue")) == (True, True)
+    window.press(dock.outline)
+    edges = window.viewer.layers["Excluded"].data
+    assert {tuple(corner) for corner in edges[:, 0]} == {(224, 448), (224, 672), (448, 672), (448, 448)}
+    assert not is_coloured(window, 560, 340)
+
+    window.show(window.explore, 1)
+    window.session.fly_to(document, 0)
+    window.explore.tile.scope.setCurrentText("Selected tiles")
+    window.settle(0.4)
+    assert ("Grad-CAM" in names(window), window.explore.tile.no_heat.isVisible()) == (False, True)
+    window.viewer.layers.clear()
+    assert (window.open(path).result.about.guesses, label.visible, window.errors) == (False, False, [])
+
+
+def test_going_to_the_region_that_disagrees(window, tmp_path):
+    document = window.analysed(write_tiff(tmp_path / "a.tif", patchwork(*["PPPFF"] * 4)))
+    assert window.analyse.verdict.text().startswith("Mixed")
+    window.press(window.analyse.go_to_region)
+    assert document.to_pixels(window.viewer.scene.camera.center).tolist() == pytest.approx([896, 448])
 
 
 def test_scopes_and_the_painted_mask(window, slide):
@@ -182,6 +230,8 @@ def test_the_sample_opens_and_the_docks_fit_a_laptop(window):
 def test_real_tissue(new_window, real, tmp_path):
     window, fields = new_window(), sorted(real.glob("nia/*/*.jpg"))
     assert len(window.analysed(fields[0]).result) == 16
+    assert "unseen cases that leaned to" in window.analyse.details.text()
+    assert "no better than chance" in window.viewer.canvas.overlays.text.text
     assert "assumed" in window.analyse.mpp_source.text()
     assert window.analysed(real / "slides/CMU-1-Small-Region.svs").result.call == "unfamiliar"
     layout = np.full((27, 27), -1)

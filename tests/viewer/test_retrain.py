@@ -86,6 +86,25 @@ def test_the_whole_loop(window, new_window, slide, tmp_path, monkeypatch):
     assert (again.viewer.layers["Subtype"].data.shape, again.errors) == (after.shape, [])
 
 
+def test_deleted_labels_do_not_live_on_in_the_next_model(window, slide, cases):
+    document, panel = window.open(slide), window.retrain.train
+    window.session.labelling.add_class("Sinus")
+    draw(window, "Sinus", (672, 0), (1120, 1344))
+    window.press(panel.retrain)
+    assert window.session.models.model.card.tiles == (24, 24, 12)
+
+    outlines = window.viewer.layers["Labels (draw)"]
+    outlines.selected_data = {0}
+    outlines.remove_selected()
+    window.session.teaching.add_folder(cases)
+    window.settle()
+    panel.start.setCurrentIndex(2)
+    assert (labelled(document), panel.start.currentData().source) == ([], window.session.models.source)
+    window.press(panel.retrain)
+    model = window.session.models.model
+    assert (model.classes, len(model.memory.vectors), window.errors) == (("Follicle", "Paracortex"), 48, [])
+
+
 def test_painting_with_the_mouse_editing_outlines_and_undo(window, slide):
     document, panel = window.open(slide), window.retrain.label
     window.press(panel.paint)
