@@ -1,6 +1,8 @@
 """How often a copy is recognised, and how often different images are taken for copies.
 
 python benchmarks/copies.py DATA_FOLDER
+
+The limits were chosen on nia, tokai, blood-cells and drawn tissue; the other sets had no say.
 """
 
 import csv

@@ -111,6 +111,15 @@ def test_threads_give_the_same_bytes(images, known):
     assert np.array_equal(again, known)
 
 
+def test_fingerprints_in_saved_models_stay_comparable(known):
+    record = known[0].view(RECORD)[0]
+    assert FINGERPRINT_BYTES == 1796
+    assert (record["width"], record["height"]) == (448, 336)
+    largest = [record[name][0] for name in ("x", "y", "size")]
+    assert largest == pytest.approx([4729, 1410, 291], abs=8)
+    assert (int(record["code"][0]) ^ 383002253885704639).bit_count() <= 4
+
+
 def test_a_fingerprint_does_not_say_what_is_light_or_dark(images, known):
     negative = prints_of([255 - images[0]]).view(RECORD)
     assert np.isin(negative["code"], known[0].view(RECORD)["code"]).mean() > 0.9
