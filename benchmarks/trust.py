@@ -11,7 +11,6 @@ from typing import Any
 
 import cv2
 import numpy as np
-import shapely
 from skimage.data import immunohistochemistry
 
 import napari_lymphoma as nl
@@ -31,7 +30,7 @@ def cross_validated(data: Path, recipe: nl.Recipe, seed: int) -> dict[str, Any]:
         level: {key: found["ensemble"][key] for key in wanted} for level, found in metrics["levels"].items()
     }
     members = {name: found["accuracy"]["value"] for name, found in metrics["levels"]["image"].items()}
-    return levels | {"answers": metrics["answers"], "members": members}
+    return levels | {"answers": metrics["answers"], "members": members, "chance": metrics["chance"]}
 
 
 def averaged(data: Path) -> list[dict[str, Any]]:
@@ -74,25 +73,6 @@ def unfamiliar(data: Path) -> dict[str, Any]:
     return found | {"NIA at a quarter": shares(map(nl.Slide.from_array, small))}
 
 
-def quality(data: Path) -> dict[str, float]:
-    """The share of tiles excluded when the middle tile of each of 60 NIA fields is spoilt."""
-    model = nl.load_model()
-    spoil = {
-        "blurred by 1.5 µm": lambda tile: cv2.GaussianBlur(tile, (0, 0), 3),
-        "green ink": lambda tile: tile * np.array([0.2, 0.9, 0.5]),
-        "blue ink": lambda tile: tile * np.array([0.15, 0.45, 1.0]),
-        "folded double": lambda tile: tile * (tile[::-1] / 255),
-    }
-    excluded: dict[str, list[bool]] = {name: [] for name in spoil}
-    for path in list(find_slides(data / "nia"))[::5]:
-        for name, change in spoil.items():
-            field = cv2.imread(str(path))[..., ::-1].copy()
-            field[224:448, 224:448] = change(field[224:448, 224:448])
-            result = nl.analyse(nl.Slide.from_array(field), model, region=shapely.box(230, 230, 440, 440))
-            excluded[name].append(result.calls[0] == EXCLUDED)
-    return {name: float(np.mean(found)) for name, found in excluded.items()}
-
-
 def faithfulness(data: Path) -> dict[str, Any]:
     """Blank a fifth of a tile with its mean colour, on cases that the model has not seen."""
     samples = nl.read_data(data / "nia")
@@ -105,7 +85,10 @@ def faithfulness(data: Path) -> dict[str, Any]:
     for sample in (sample for sample, out in zip(samples, held, strict=True) if out):
         with sample.opened() as slide:
             result = nl.analyse(slide, model)
-            rows = rng.choice(len(result), 3, replace=False)
+            whole = np.flatnonzero(result.is_judged & (result.boxes[:, 2:] == 224).all(1))
+            rows = rng.choice(whole, min(3, len(whole)), replace=False)
+            if not len(rows):
+                continue
             tiles = model.extractor.preparation.read(slide, result.boxes[rows])[1]
             for tile, maps, row in zip(
                 tiles, tile_heatmaps(slide, model, result.boxes[rows]), rows, strict=True
@@ -136,7 +119,7 @@ def taught(data: Path) -> dict[str, Any]:
     for block in range(5):
         model = nl.train([s for s, b in zip(samples, blocks, strict=True) if b != block], parent)
         test = nl.evaluate_model([s for s, b in zip(samples, blocks, strict=True) if b == block], model)
-        right.append(float((test.probabilities.argmax(1) == test.tiles.rows.label).mean()))
+        right.append(float((test.probabilities.argmax(1) == test.tiles.rows.label)[test.fold >= 0].mean()))
         inherited.append(model.card.inherited_score.accuracy)
     return {
         "blocks": right,
@@ -148,7 +131,7 @@ def taught(data: Path) -> dict[str, Any]:
 
 def main(data: Path, work: Path, *parts: str) -> None:
     work.mkdir(parents=True, exist_ok=True)
-    for part in (unfamiliar, quality, faithfulness, taught, averaged, boosted):
+    for part in (unfamiliar, faithfulness, taught, averaged, boosted):
         stored = work / f"{part.__name__}.json"
         if not parts or part.__name__ in parts:
             if not stored.exists():

@@ -11,6 +11,7 @@ from napari_lymphoma.models.naming import Evidence
 from napari_lymphoma.slides.source import Box
 
 GUESS_LABEL = "Guesses on unfamiliar tissue, shown on request: they are not evidence."
+MET = "The model was taught on this image, so its answer here is no test of it."
 NO_EVIDENCE = "There is no count of unseen cases behind this leaning."
 
 

@@ -20,6 +20,7 @@ from napari_lymphoma.features import cache
 from napari_lymphoma.features.devices import choose_device
 from napari_lymphoma.features.extractor import find_foreground, tile_positions
 from napari_lymphoma.features.quality import is_fat, slide_reference
+from napari_lymphoma.models.memory import source_number
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.slides.grid import Grid, covered, plan_grid
 from napari_lymphoma.slides.slide import Slide
@@ -107,6 +108,7 @@ def analyse(
         calibration=model.head.calibration,
         voters=tuple(spec.name for spec in model.recipe.classifiers),
         complete=False,
+        is_met=source_number(slide) in model.memory.met,
         notes=slide.description.notes,
     )
     store = model.extractor.cache(slide.revision, grid.tile_width, grid.tile_height)

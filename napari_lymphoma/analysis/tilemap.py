@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from napari_lymphoma.analysis.disagreement import coherent_regions
-from napari_lymphoma.analysis.findings import GUESS_LABEL, Findings, Region, leaning_text, place_name
+from napari_lymphoma.analysis.findings import GUESS_LABEL, MET, Findings, Region, leaning_text, place_name
 from napari_lymphoma.base.schema import Record
 from napari_lymphoma.features.quality import FAULTS
 from napari_lymphoma.models.calibration import (
@@ -45,6 +45,8 @@ class Provenance(Record):
     voters: tuple[str, ...]
     complete: bool
     """False for a region, or for a run that was cancelled."""
+    is_met: bool = False
+    """The model was taught on this very image."""
     notes: tuple[str, ...] = ()
     """What the reader had to say of the file, such as a scene that it left out."""
     guesses: bool = False
@@ -216,7 +218,8 @@ class TileMap:
 
     @property
     def details(self) -> list[str]:
-        return [*self.findings.details, *self.about.notes] + [GUESS_LABEL] * bool(self.is_guessed.any())
+        met = [MET] * (self.about.is_met and self.findings.verdict.probabilities is not None)
+        return [*self.findings.details, *met, *self.about.notes] + [GUESS_LABEL] * bool(self.is_guessed.any())
 
     @property
     def headline(self) -> str:

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from napari_lymphoma.slides.fingerprint import copies_between
+from napari_lymphoma.slides.slide import Slide
 
 # Values of `Rows.origin`. Any other is that of a label store.
 WHOLE_IMAGE, OUTLINES = 0, 1
@@ -15,6 +16,11 @@ WHOLE_IMAGE, OUTLINES = 0, 1
 def hashed_number(data: bytes) -> int:
     """A number that tells whether the model has met these bytes, and nothing else."""
     return int(hashlib.sha256(data).hexdigest()[:15], 16)
+
+
+def source_number(slide: Slide) -> int:
+    """Of the pixels, so that one image saved in two formats is still one image."""
+    return hashed_number(slide.overview().tobytes())
 
 
 @dataclass(frozen=True, eq=False)

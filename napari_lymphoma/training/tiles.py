@@ -14,7 +14,7 @@ from napari_lymphoma.base.progress import Progress, Step, silent
 from napari_lymphoma.base.threads import map_ahead
 from napari_lymphoma.features.extractor import find_foreground, tile_positions
 from napari_lymphoma.features.quality import Reference, slide_reference
-from napari_lymphoma.models.memory import OUTLINES, WHOLE_IMAGE, Rows, hashed_number
+from napari_lymphoma.models.memory import OUTLINES, WHOLE_IMAGE, Rows, hashed_number, source_number
 from napari_lymphoma.models.recipe import Recipe
 from napari_lymphoma.slides.annotations import resolve_nesting
 from napari_lymphoma.slides.fingerprint import copies_among, fingerprint
@@ -106,8 +106,7 @@ def _find(sample: Sample, tiling: Tiling) -> Found:
         boxes = grid.windows(
             boxes[boxes[:, 2:].prod(1) >= LEAST_COVERED * grid.tile_width * grid.tile_height]
         )
-        # Of the pixels, so that one image saved in two formats is still one image.
-        source = hashed_number(slide.overview().tobytes())
+        source = source_number(slide)
         about = slide.revision, source, fingerprint(slide), slide_reference(slide, foreground), len(boxes)
     if not sample.annotations:
         if tiling.cells and slide.is_camera_image and len(boxes):  # The label is the central cell's.

@@ -64,6 +64,11 @@ def test_unfamiliar_tissue_is_mentioned_though_it_is_under_half(drawn_model):
     assert result.findings.shares["unfamiliar"] >= 0.45
 
 
+def test_an_image_that_was_taught_is_called_no_test(drawn_model, cases):
+    assert "no test" in nl.analyse(nl.open_slide(cases / "Follicle/secret-0.png"), drawn_model).headline
+    assert "no test" not in analysed(drawn_model, "FF").headline
+
+
 def test_the_edge_of_a_thin_biopsy_is_no_fault_and_does_not_make_it_unfamiliar(drawn_model):
     pixels = np.roll(patchwork(".....", "PPPPP", "PPPPP", ".....", "....."), 100, axis=0)
     result = nl.analyse(nl.Slide.from_array(pixels), drawn_model)

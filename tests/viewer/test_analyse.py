@@ -78,7 +78,11 @@ def is_coloured(window, x, y):
 
 def test_the_overlay_ends_with_a_strip(window, tmp_path):
     window.analysed(write_tiff(tmp_path / "a.tif", patchwork("PP", "PP")[:400, :300]))
-    assert [is_coloured(window, *point) for point in [(299, 399), (301, 399), (299, 401)]] == [True, False, False]
+    assert [is_coloured(window, *point) for point in [(299, 399), (301, 399), (299, 401)]] == [
+        True,
+        False,
+        False,
+    ]
 
 
 def test_what_it_cannot_judge_stays_in_plain_view_unless_she_asks(window, tmp_path):
