@@ -68,7 +68,7 @@ def judge(slide: Slide) -> Judged:
     check_brightfield(slide)
     grid, tissue = plan_grid(slide, Tiling())[0], find_tissue(slide)
     boxes, reference = grid.boxes(tile_positions(grid, tissue)), slide_reference(slide, tissue)
-    parts = np.array_split(boxes, len(boxes) // 64 + 1)
+    parts = np.array_split(grid.windows(boxes), len(boxes) // 64 + 1)
     measures = np.concatenate([Preparation(Tiling()).read(slide, part)[0] for part in parts])
     faults = QualityLimits().faults(measures, reference)
     return Judged(boxes, tissue.coverage(boxes), faults, is_fat(measures, reference))

@@ -23,7 +23,7 @@ BLANK = np.zeros((1, 224, 224, 3), np.uint8)
 
 def tissue_boxes(slide: nl.Slide, model: nl.Model) -> np.ndarray:
     grid = plan_grid(slide, model.recipe.tiling)[0]
-    return grid.boxes(tile_positions(grid, find_tissue(slide)))
+    return grid.windows(grid.boxes(tile_positions(grid, find_tissue(slide))))
 
 
 def pipeline(path: str, model: nl.Model, device: str) -> dict[str, Any]:

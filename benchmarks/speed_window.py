@@ -20,8 +20,10 @@ import napari_lymphoma as nl
 def fill_cache(document: Any, model: nl.Model) -> None:
     grid, rng = document.result.grid, np.random.default_rng(0)
     with model.extractor.cache(document.slide.revision, grid.tile_width, grid.tile_height) as cache:
-        known = np.array(cache.get([(x, y, 0) for x, y in document.result.boxes[:, :2].tolist()]))
-        keys = [(x, y, 0) for x, y in grid.boxes(grid.positions())[:, :2].tolist()]
+        known = np.array(
+            cache.get([(x, y, 0) for x, y in grid.windows(document.result.boxes)[:, :2].tolist()])
+        )
+        keys = [(x, y, 0) for x, y in grid.windows(grid.boxes(grid.positions()))[:, :2].tolist()]
         rows = known[rng.integers(len(known), size=len(keys))]
         cache.put(keys, rows * rng.normal(1, 0.01, rows.shape))
 

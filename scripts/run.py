@@ -23,8 +23,8 @@ QT_LIBRARIES = [
 ]  # fmt: skip
 
 
-def run(*command: str | Path) -> None:
-    if status := subprocess.run(command, cwd=ROOT).returncode:
+def run(*command: str | Path, **variables: str) -> None:
+    if status := subprocess.run(command, cwd=ROOT, env=os.environ | variables).returncode:
         sys.exit(status)
 
 
@@ -74,7 +74,9 @@ def main(job: str = "", *arguments: str) -> None:
     run(BIN / "mypy")
     run(BIN / "lint-imports")
     screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1366x768x24"] * headless
-    run(*screen, BIN / "python", "-m", "pytest", *arguments)
+    # Two processes of one thread each: pools of threads that compete for the cores are many times slower.
+    pytest = BIN / "python", "-m", "pytest", "--numprocesses=2", "--maxschedchunk=8"
+    run(*screen, *pytest, *arguments, OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
 
 if __name__ == "__main__":

@@ -76,10 +76,10 @@ class AnalyseDock(Dock):
             ProgressRow(session.masking.task),
             self.progress,
             self.verdict,
+            self.guesses,
             self.details,
             self.go_to_region,
             self.legend,
-            self.guesses,
             self.outline,
             self.overrule,
             self.readout,
@@ -170,7 +170,7 @@ class AnalyseDock(Dock):
         self.go_to_region.setVisible(bool(result and result.findings.regions))
         entries = legend(result, self.session.colours()) if result else []
         rows = [[entry.caption, f"{entry.mm2:.3g}", str(entry.tiles.sum())] for entry in entries]
-        heading = "Stronger is surer" if any(entry.alpha for entry in entries) else "Tissue"
+        heading = "Stronger is surer" if result and result.is_judged.any() else "Tissue"
         self.legend.fill([heading, "mm²", "tiles"], rows, [swatch(e.colour, e.alpha) for e in entries])
         self.guesses.setVisible(bool(result and ((result.calls == UNFAMILIAR) & ~result.is_fat).any()))
         self.guesses.setChecked(bool(result and result.about.guesses))

@@ -8,7 +8,8 @@ from napari_lymphoma.viewer import layers
 if TYPE_CHECKING:
     from napari_lymphoma.viewer.state.session import Session
 
-LINE = 48
+LINE = 72
+STYLE = {"box": True, "position": "top_left", "font_size": 9}
 
 
 class CanvasCautions:
@@ -36,4 +37,4 @@ class CanvasCautions:
         text = "\n".join(textwrap.fill(line, LINE) for line in dict.fromkeys(found) if line)
         if text != self._written:  # The overlay is shared with other plugins, so it is otherwise left alone.
             self._written, overlay = text, viewer.canvas.overlays.text
-            overlay.update({"text": text, "visible": bool(text), "box": True, "position": "top_left"})
+            overlay.update({"text": text, "visible": bool(text), **STYLE})
