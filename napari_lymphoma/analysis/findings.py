@@ -12,7 +12,8 @@ from napari_lymphoma.slides.source import Box
 
 GUESS_LABEL = "Guesses on unfamiliar tissue, shown on request: they are not evidence."
 MET = "The model was taught on this image, so its answer here is no test of it."
-NO_EVIDENCE = "There is no count of unseen cases behind this leaning."
+UNFAMILIAR_MEANS = "Unfamiliar does not mean benign, and it does not mean malignant."
+NO_EVIDENCE = "There is no count of unseen cases behind this answer."
 
 
 class Region(NamedTuple):
@@ -59,11 +60,13 @@ class Findings:
     def answer(self) -> str:
         call, probabilities, is_mixed = self.verdict
         if call == UNFAMILIAR:
-            some_is_judged = any(self.shares[name] for name in self.card.classes)
-            share = percent(self.shares["unfamiliar"])
-            how_much = f"Most of this tissue ({share})" if some_is_judged else "This tissue"
+            if any(self.shares[name] for name in self.card.classes):
+                return (
+                    f"Most of this tissue ({percent(self.shares['unfamiliar'])}) is unfamiliar, so the model "
+                    "offers no subtype; to teach it, label some of the uncoloured tissue in Retrain."
+                )
             return (
-                f"{how_much} is unfamiliar: the model was taught nothing like it, and offers no subtype "
+                "This tissue is unfamiliar: the model was taught nothing like it, and offers no subtype "
                 "until you teach it your own cases in Retrain."
             )
         if call == EXCLUDED or probabilities is None:
@@ -91,7 +94,8 @@ class Findings:
         unsaid = [n for n in self._by_area if not (self.verdict.is_mixed and n in self.card.classes)]
         if len(self._by_area) < 2 or not unsaid:
             return ""
-        parts = ", ".join(f"{name} {percent(self.shares[name])}" for name in unsaid)
+        verbs = {name: "leans to" if name in self.card.classes else "is" for name in unsaid}
+        parts = ", ".join(f"{percent(self.shares[name])} {verb} {name}" for name, verb in verbs.items())
         return f"{'The rest' if self.verdict.is_mixed else 'By area'}: {parts}."
 
     @property

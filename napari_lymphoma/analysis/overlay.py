@@ -8,6 +8,7 @@ import numpy as np
 
 from napari_lymphoma.analysis.tilemap import TileMap
 from napari_lymphoma.models.calibration import EXCLUDED, UNCERTAIN, UNFAMILIAR
+from napari_lymphoma.slides.grid import Grid
 
 # Okabe and Ito's colour-blind-safe set, those that stand out best on H&E first; then Tol's.
 PALETTE = ("#e69f00", "#56b4e9", "#009e73", "#f0e442", "#d55e00", "#0072b2", "#cc79a7", "#999933", "#882255")
@@ -15,7 +16,8 @@ PALETTE = ("#e69f00", "#56b4e9", "#009e73", "#f0e442", "#d55e00", "#0072b2", "#c
 UNFAMILIAR_COLOUR, EXCLUDED_COLOUR, FAT_COLOUR = "#d8d8d8", "#585858", "#f5deb3"
 # Opacity at chance and at certainty. A leaning is always fainter than a named class.
 LEANING_ALPHA, NAMED_ALPHA = (0.25, 0.55), (0.6, 0.8)
-GUESS_ALPHA = 0.2
+# An overlay image has about this many pixels, and a tile at most this many a side.
+FINE_PIXELS, FINEST = 500_000, 56
 Colours = Mapping[str, str]
 
 
@@ -36,8 +38,37 @@ def tile_colours(result: TileMap, colours: Colours | None = None) -> np.ndarray:
     alpha = np.where(
         result.calls >= 0, np.interp(sureness, span, NAMED_ALPHA), np.interp(sureness, span, LEANING_ALPHA)
     )
-    alpha = np.select([result.is_judged, result.is_guessed], [alpha, GUESS_ALPHA], 0)
+    alpha = np.select([result.is_judged, result.is_guessed], [alpha, 1], 0)
     return np.asarray(np.c_[table[result.leading], 255 * alpha].round(), np.uint8)
+
+
+def overlay_density(result: TileMap) -> int:
+    """Pixels to a grid position: one, unless there are strips to cut short or dots to draw."""
+    if not (any(result.grid.overhang) or result.is_guessed.any()):
+        return 1
+    return int(
+        np.clip(np.sqrt(FINE_PIXELS / np.prod(result.grid.shape)), 1 + result.is_guessed.any(), FINEST)
+    )
+
+
+def refined(values: np.ndarray, grid: Grid, density: int, fill: float) -> np.ndarray:
+    """A raster with a pixel for each grid position -> one with several, which ends where the slide does."""
+    fine = values.repeat(density, 0).repeat(density, 1)
+    across, down = np.rint(np.divide(grid.overhang, grid.step) * density).astype(int)
+    fine[len(fine) - down :] = fine[:, fine.shape[1] - across :] = fill
+    return fine
+
+
+def overlay_image(result: TileMap, colours: Colours | None = None) -> np.ndarray:
+    """RGBA over the grid's extent. A guess is a solid dot: a faint tint would take the stain's hue."""
+    grid, density = result.grid, overlay_density(result)
+    image = refined(result.rasterised(tile_colours(result, colours), 0), grid, density, 0)
+    if result.is_guessed.any():
+        side = max(1, density // 3)
+        across_dot = np.roll(np.arange(density) < side, (density - side) // 2)
+        dots = np.tile(np.outer(across_dot, across_dot), grid.shape)
+        image[refined(result.rasterised(result.is_guessed, False), grid, density, False) & ~dots] = 0
+    return image
 
 
 def probability_maps(result: TileMap) -> np.ndarray:
@@ -66,7 +97,7 @@ def legend(result: TileMap, colours: Colours | None = None) -> list[LegendEntry]
         leads = result.leading == n
         kinds.append((name, colour, 1.0, result.calls == n))
         kinds.append((f"uncertain (leans {name})", colour, 0.55, leads & (result.calls == UNCERTAIN)))
-        kinds.append((f"unfamiliar (guess {name})", colour, 0.3, leads & result.is_guessed))
+        kinds.append((f"unfamiliar (guess {name})", colour, 1.0, leads & result.is_guessed))
     plain = (result.calls == UNFAMILIAR) & ~result.is_guessed
     kinds.append(("unfamiliar", UNFAMILIAR_COLOUR, 0, plain & ~result.is_fat))
     kinds.append(("fatty tissue", FAT_COLOUR, 0, plain & result.is_fat))

@@ -20,7 +20,6 @@ from napari_lymphoma.features import cache
 from napari_lymphoma.features.devices import choose_device
 from napari_lymphoma.features.extractor import find_foreground, tile_positions
 from napari_lymphoma.features.quality import is_fat, slide_reference
-from napari_lymphoma.models.memory import source_number
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.slides.grid import Grid, covered, plan_grid
 from napari_lymphoma.slides.slide import Slide
@@ -108,7 +107,6 @@ def analyse(
         calibration=model.head.calibration,
         voters=tuple(spec.name for spec in model.recipe.classifiers),
         complete=False,
-        is_met=source_number(slide) in model.memory.met,
         notes=slide.description.notes,
     )
     store = model.extractor.cache(slide.revision, grid.tile_width, grid.tile_height)
@@ -143,4 +141,5 @@ def analyse(
                 due = time.monotonic() + UPDATE_SECONDS
             progress(Step("Analysing", count, total))
     cache.prune()
-    return TileMap(about.model_copy(update={"complete": region is None}), positions, *columns)
+    about = about.model_copy(update={"complete": region is None, "is_met": model.memory.knows(slide)})
+    return TileMap(about, positions, *columns)

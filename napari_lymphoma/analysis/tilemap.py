@@ -46,7 +46,7 @@ class Provenance(Record):
     complete: bool
     """False for a region, or for a run that was cancelled."""
     is_met: bool = False
-    """The model was taught on this very image."""
+    """The model was taught on this image, or on a copy of it."""
     notes: tuple[str, ...] = ()
     """What the reader had to say of the file, such as a scene that it left out."""
     guesses: bool = False
@@ -218,7 +218,7 @@ class TileMap:
 
     @property
     def details(self) -> list[str]:
-        met = [MET] * (self.about.is_met and self.findings.verdict.probabilities is not None)
+        met = [MET] * bool(self.about.is_met and self.is_judged.any())
         return [*self.findings.details, *met, *self.about.notes] + [GUESS_LABEL] * bool(self.is_guessed.any())
 
     @property

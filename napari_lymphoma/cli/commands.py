@@ -130,7 +130,7 @@ def evaluate(
                 level, accuracy["value"], *accuracy["interval"]
             )
         )
-    print(f"{metrics['caution']} See {out / 'report.html'}.".lstrip())
+    print("\n".join(filter(None, [*metrics["notes"], metrics["caution"], f"See {out / 'report.html'}."])))
 
 
 def recipes() -> None:

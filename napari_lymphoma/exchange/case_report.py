@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_lymphoma.analysis import review
+from napari_lymphoma.analysis.findings import UNFAMILIAR_MEANS
 from napari_lymphoma.analysis.heatmap import blended, tile_heatmaps
 from napari_lymphoma.analysis.overlay import Colours, legend
 from napari_lymphoma.analysis.tilemap import TileMap
@@ -41,6 +42,7 @@ def write_case_report(
         "case.html",
         title=slide.name,
         result=result,
+        unfamiliar_means=UNFAMILIAR_MEANS,
         overview=data_uri(overview_figure(slide, result, colours, titled=False)),
         legend=legend(result, colours),
         examples=examples,

@@ -15,7 +15,7 @@ from typing import Any
 
 from napari_lymphoma.analysis.pipeline import analyse
 from napari_lymphoma.base.errors import CancelledError, LymphomaError, describe
-from napari_lymphoma.base.files import read_text
+from napari_lymphoma.base.files import read_text, readable
 from napari_lymphoma.base.progress import Progress, Step, silent
 from napari_lymphoma.base.threads import core_count
 from napari_lymphoma.exchange.results import (
@@ -198,7 +198,7 @@ def _on_cluster(jobs: list[Job], scheduler: str, progress: Progress) -> Iterator
 def _here(jobs: list[Job], progress: Progress) -> Iterator[Outcome]:
     for n, job in enumerate(jobs, 1):
 
-        def report(step: Step, prefix: str = f"{job.slide.name} ({n} of {len(jobs)})") -> None:
+        def report(step: Step, prefix: str = f"{readable(job.slide.name)} ({n} of {len(jobs)})") -> None:
             progress(replace(step, stage=f"{prefix}: {step.stage.lower()}"))
 
         report(Step("Opening"))
@@ -208,10 +208,10 @@ def _here(jobs: list[Job], progress: Progress) -> Iterator[Outcome]:
 def _write_cohort(path: Path, outcomes: list[Outcome], model: Model) -> None:
     calls = (*model.classes, *NON_CLASSES.values())
     header = ["file", "folder", "status", "call", *(f"prob_{name}" for name in model.classes)]
-    header += [*(f"mm2_{call}" for call in calls), "mpp", "mpp_source", "error", "message"]
+    header += [*(f"mm2_{call}" for call in calls), "mpp", "mpp_source", "error", "fat_mm2", "message"]
     rows = []
     for outcome in outcomes:
-        found, values = outcome.summary, [""] * (len(header) - 5)
+        found, values = outcome.summary, [""] * (len(header) - 6)
         if found:
             probabilities = found["probabilities"] or {}
             numbers = [*map(probabilities.get, model.classes), *map(found["area_mm2"].get, calls)]
@@ -221,7 +221,8 @@ def _write_cohort(path: Path, outcomes: list[Outcome], model: Model) -> None:
             "failed" if outcome.error else "done",
             (outcome.job.slide.name, outcome.job.folder.name),
         )
-        rows.append([*names, status, *values, outcome.error, found.get("message", "")])
+        fat, message = (round(found["fat_mm2"], 6), found["message"]) if found else ("", "")
+        rows.append([*names, status, *values, outcome.error, fat, message])
     write_table(path, header, rows)
 
 

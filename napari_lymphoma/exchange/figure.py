@@ -13,7 +13,7 @@ from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from PIL import Image
 
 from napari_lymphoma.analysis.findings import GUESS_LABEL
-from napari_lymphoma.analysis.overlay import Colours, legend, tile_colours
+from napari_lymphoma.analysis.overlay import Colours, legend, overlay_image
 from napari_lymphoma.analysis.tilemap import TileMap
 from napari_lymphoma.base.files import replacing
 from napari_lymphoma.models.card import RESEARCH_USE
@@ -49,7 +49,7 @@ def overview_figure(
     axes = figure.subplots()
     axes.imshow(pixels, extent=(0, pixels.shape[1] * step, pixels.shape[0] * step, 0))
     x, y, width, height = result.grid.extent
-    overlay = result.rasterised(tile_colours(result, colours), 0)
+    overlay = overlay_image(result, colours)
     axes.imshow(overlay, extent=(x, x + width, y + height, y), interpolation="nearest")
     for region in result.findings.regions[:1]:
         axes.add_patch(Rectangle(region.box[:2], *region.box[2:], fill=False, linestyle="--"))
@@ -74,7 +74,9 @@ def overview_figure(
         handles, [f"{e.caption}: {e.mm2:.3g} mm²" for e in entries], loc="outside right center", frameon=False
     )
     if titled:
-        lines = slide.name, result.headline, f"{result.about.card.name}: {result.about.card.headline}"
+        card = result.about.card
+        said = " ".join([result.answer, *(line for line in result.details if line not in result.cautions)])
+        lines = slide.name, said, f"{card.name}: {card.headline}"
         figure.supxlabel(RESEARCH_USE, fontsize=8)
         figure.suptitle("\n".join(textwrap.fill(line, 115) for line in lines), fontsize=9)
     return figure

@@ -46,5 +46,6 @@ def share_interval(hits: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
 
 
 def chance_accuracy(confusion: np.ndarray) -> float:
-    """How often the same answers would be right if they were dealt to the cases at random."""
-    return float(confusion.sum(0) @ confusion.sum(1) / confusion.sum() ** 2)
+    """The better of two blind tactics: dealing the same answers out at random, or any class equally often."""
+    dealt = confusion.sum(0) @ confusion.sum(1) / confusion.sum() ** 2
+    return float(max(dealt, 1 / np.count_nonzero(confusion.sum(1))))

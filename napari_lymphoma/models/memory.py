@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from napari_lymphoma.slides.fingerprint import copies_between
+from napari_lymphoma.slides.fingerprint import copies_between, fingerprint
 from napari_lymphoma.slides.slide import Slide
 
 # Values of `Rows.origin`. Any other is that of a label store.
@@ -82,6 +82,10 @@ class Memory:
         copies = np.c_[sources[given], self.met[len(self.met) - len(self.fingerprints) + known]]
         same = sources[np.isin(sources, self.met)]
         return np.vstack([copies, np.c_[same, same]])
+
+    def knows(self, slide: Slide) -> bool:
+        """Whether this is a met image, or a copy of one."""
+        return len(self.recognise(np.array([source_number(slide)]), fingerprint(slide)[None])) > 0
 
     def has_met(self, rows: Rows, recognised: np.ndarray) -> np.ndarray:
         """Rows of a met image or a copy of one, and all other rows of their cases."""

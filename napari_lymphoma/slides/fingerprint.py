@@ -117,19 +117,28 @@ def _quarters(records: np.ndarray) -> np.ndarray:
     return right + 2 * below
 
 
+def _are_close(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """A mirror image has the inverse code."""
+    differing = np.bitwise_count(ours ^ theirs)
+    return np.asarray((differing <= CLOSE_BITS) | (differing >= CODE_BITS - CLOSE_BITS))
+
+
 def _close_codes(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Indices of most pairs of close codes, without trying every pair.
 
     Each table files the codes under some of their bits; close codes are likely to meet in one.
     """
+    if len(ours) <= SPOTS:  # For one image, trying every pair is quicker than filing the codes.
+        close = [_are_close(code, theirs) for code in ours]
+        one, other = np.nonzero(np.reshape(close, (len(ours), len(theirs))))
+        return one, other
     rng = np.random.default_rng(0)
     found = np.empty(0, np.int64)  # A pair is one number, so that repeats are quick to drop.
     for _ in range(TABLES):
         bits = rng.choice(CODE_BITS, KEY_BITS, replace=False).tolist()
         parts = [found]
         for one, other in _same_keys(_keys(ours, bits), _keys(theirs, bits)):
-            differing = np.bitwise_count(ours[one] ^ theirs[other])
-            is_close = (differing <= CLOSE_BITS) | (differing >= CODE_BITS - CLOSE_BITS)
+            is_close = _are_close(ours[one], theirs[other])
             parts.append(one[is_close] * len(theirs) + other[is_close])
         found = np.sort(np.concatenate(parts))
         found = found[np.diff(found, prepend=-1) > 0]

@@ -173,6 +173,17 @@ def _caution(evaluation: Evaluation, figures: dict[str, Any]) -> str:
     return f"{NO_BETTER_THAN_CHANCE}." if is_a_test and at_chance else ""
 
 
+def _notes(evaluation: Evaluation, images: Outcome) -> list[str]:
+    notes, count = list(evaluation.tiles.notes), len(images.rows)
+    if unfamiliar := int((evaluation.image_calls[images.rows] == UNFAMILIAR).sum()):
+        notes.append(f"{unfamiliar} of the {count} images were unfamiliar, and are scored on a guess.")
+    if evaluation.excluded:
+        notes.append(f"{evaluation.excluded} tiles were excluded for their quality, as in an analysis.")
+    if len(np.unique(evaluation.tiles.rows.label[evaluation.fold >= 0])) < 2:
+        notes.append("Only one class was tested, so no figure but accuracy means anything.")
+    return notes
+
+
 def _answers(calls: np.ndarray, labels: np.ndarray) -> dict[str, float]:
     return {
         "named": float((calls >= 0).mean()),
@@ -211,6 +222,6 @@ def summarise(evaluation: Evaluation) -> dict[str, Any]:
         },
         "comparisons": _comparisons(evaluation, tiles),
         "losses": evaluation.losses,
-        "notes": list(evaluation.tiles.notes),
+        "notes": _notes(evaluation, images),
         "versions": versions(),
     }

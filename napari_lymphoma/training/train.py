@@ -108,7 +108,7 @@ class _Job:
             classes=self.classes,
             tiles=np.bincount(rows.label[originals], minlength=count).tolist(),
             cases=rows.case_counts(count).tolist(),
-            credit=" ".join(filter(None, [self.credit, parent.card.credit if parent else ""])),
+            credit=self.credit,
             parent=parent.card.name if parent else None,
             score=score(fitted.held_out, rows, self.folds, self.is_new, not self.tiles.is_annotated),
             notes=self._notes(fitted),
@@ -208,6 +208,8 @@ def train(
 
     quality = (parent.quality if parent else QualityLimits()).admitting(vectors.measures)
     is_met = parent.memory.has_met(rows, recognised) if parent else np.zeros(len(rows), bool)
+    if parent and (remembered or recipe.learns_encoder):  # Otherwise nothing of the parent's data is left.
+        credit = f"{credit} {parent.card.credit}".strip()
     job = _Job(
         credit, tiles, classes, rows, make_folds(rows, tiles.boxes, recipe.folds), parent, quality, is_met
     )

@@ -6,6 +6,7 @@ from typing import Any
 from magicgui.widgets import request_values
 from qtpy.QtWidgets import QCheckBox, QDoubleSpinBox
 
+from napari_lymphoma.analysis.findings import UNFAMILIAR_MEANS
 from napari_lymphoma.analysis.overlay import legend
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.features import cache
@@ -163,6 +164,7 @@ class AnalyseDock(Dock):
         result = self.session.active.result if self.session.active else None
         self.export.setEnabled(bool(result))
         self.verdict.setText(result.answer if result else "")
+        self.verdict.setToolTip(UNFAMILIAR_MEANS if result and result.call == "unfamiliar" else "")
         above = (result.about.card.caution, *result.about.notes) if result else ()
         details = [line for line in result.details if line not in above] if result else []
         self.details.setText(" ".join(details))
@@ -170,7 +172,7 @@ class AnalyseDock(Dock):
         self.go_to_region.setVisible(bool(result and result.findings.regions))
         entries = legend(result, self.session.colours()) if result else []
         rows = [[entry.caption, f"{entry.mm2:.3g}", str(entry.tiles.sum())] for entry in entries]
-        heading = "Stronger is surer" if result and result.is_judged.any() else "Tissue"
+        heading = "Colour (stronger is surer)" if result and result.is_judged.any() else "Tissue"
         self.legend.fill([heading, "mm²", "tiles"], rows, [swatch(e.colour, e.alpha) for e in entries])
         self.guesses.setVisible(bool(result and ((result.calls == UNFAMILIAR) & ~result.is_fat).any()))
         self.guesses.setChecked(bool(result and result.about.guesses))

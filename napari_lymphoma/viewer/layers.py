@@ -9,7 +9,15 @@ from napari.utils import Colormap, DirectLabelColormap
 from shapely import affinity
 
 from napari_lymphoma.analysis.heatmap import heat_colours
-from napari_lymphoma.analysis.overlay import Colours, class_colours, probability_maps, rgb, tile_colours
+from napari_lymphoma.analysis.overlay import (
+    Colours,
+    class_colours,
+    overlay_density,
+    overlay_image,
+    probability_maps,
+    refined,
+    rgb,
+)
 from napari_lymphoma.analysis.tilemap import TileMap
 from napari_lymphoma.slides.annotations import Annotation, valid_area
 from napari_lymphoma.slides.grid import Grid
@@ -27,7 +35,6 @@ UNITS = ("µm", "µm")
 # would turn them off for all.
 NOMINAL_MPP = 0.5
 EXCLUDED = "Excluded"
-FINE_PIXELS, FINEST = 500_000, 56
 SUBTYPE, TISSUE, GRADCAM, SELECTION = "Subtype", "Tissue", "Grad-CAM", "Selected tiles"
 PAINTED, DRAWN, REGIONS = "Labels (paint)", "Labels (draw)", "Regions"
 UNLABELLED_COLOUR = "#ffffff"
@@ -78,24 +85,15 @@ def probability_layer(values: np.ndarray, name: str, colour: str, place: dict[st
     return values, options | place, "image"
 
 
-def _cut_to_slide(values: np.ndarray, grid: Grid, density: int, fill: float) -> np.ndarray:
-    """A raster with a pixel a tile -> one with several, so that it can end where the strips do."""
-    fine = values.repeat(density, 0).repeat(density, 1)
-    across, down = np.rint(np.divide(grid.overhang, grid.step) * density).astype(int)
-    fine[len(fine) - down :] = fine[:, fine.shape[1] - across :] = fill
-    return fine
-
-
 def result_layers(result: TileMap, colours: Colours | None, mpp: Pair) -> list[LayerData]:
-    grid = result.grid
-    density = int(np.clip(np.sqrt(FINE_PIXELS / np.prod(grid.shape)), 1, FINEST)) if any(grid.overhang) else 1
+    grid, density = result.grid, overlay_density(result)
     place = placed((grid.x, grid.y), np.divide(grid.step, density), mpp)
     palette = class_colours(result.classes, colours).items()
     maps = [
-        probability_layer(_cut_to_slide(values, grid, density, np.nan), *named, place)
+        probability_layer(refined(values, grid, density, np.nan), *named, place)
         for values, named in zip(probability_maps(result), palette, strict=True)
     ]
-    overlay = _cut_to_slide(result.rasterised(tile_colours(result, colours), 0), grid, density, 0)
+    overlay = overlay_image(result, colours)
     return [*maps, (overlay, {"name": SUBTYPE, "rgb": True, "contrast_limits": (0, 255)} | place, "image")]
 
 

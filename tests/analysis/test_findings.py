@@ -12,7 +12,7 @@ from helpers import patchwork, texture, write_tiff
 
 import napari_lymphoma as nl
 from napari_lymphoma.analysis.disagreement import coherent_regions
-from napari_lymphoma.analysis.overlay import tile_colours
+from napari_lymphoma.analysis.overlay import overlay_image, tile_colours
 from napari_lymphoma.exchange import maps
 from napari_lymphoma.exchange.table import read_tiles
 from napari_lymphoma.slides.source import Box
@@ -60,12 +60,14 @@ def test_scattered_mistakes_are_not_a_region(side, share):
 def test_unfamiliar_tissue_is_mentioned_though_it_is_under_half(drawn_model):
     result = analysed(drawn_model, "PPPSS", "PPSSS", "PPPSS", "PPPSS")
     assert result.answer.startswith("Uncertain, leaning to Paracortex")
-    assert f"unfamiliar {(result.calls == -2).mean():.0%}" in result.headline
+    assert f"{(result.calls == -2).mean():.0%} is unfamiliar" in result.headline
     assert result.findings.shares["unfamiliar"] >= 0.45
 
 
 def test_an_image_that_was_taught_is_called_no_test(drawn_model, cases):
-    assert "no test" in nl.analyse(nl.open_slide(cases / "Follicle/secret-0.png"), drawn_model).headline
+    slide = nl.open_slide(cases / "Follicle/secret-0.png")
+    for taught in (slide, nl.Slide.from_array(np.rot90(slide.overview()))):
+        assert "no test" in nl.analyse(taught, drawn_model).headline
     assert "no test" not in analysed(drawn_model, "FF").headline
 
 
@@ -123,7 +125,8 @@ def test_what_the_model_cannot_judge_is_not_painted_explained_or_exported(drawn_
     assert export(result, unjudged=True)[1] == {"unfamiliar", "excluded"}
     summary, (name,) = export(result.with_guesses(), report=True)
     assert name.startswith("unfamiliar (guess ")
-    assert (tile_colours(result.with_guesses())[:, 3] > 0).tolist() == [True, True, False]
+    painted = [(part[..., 3] > 0).mean() for part in np.hsplit(overlay_image(result.with_guesses()), 3)]
+    assert painted == pytest.approx([1, 1 / 9, 0], abs=0.02)
     assert summary["probabilities"] == export(result)[0]["probabilities"]
     export(result.with_guesses(), report=True)
     for file in ("summary.json", "report.html", "regions.geojson", "probabilities.ome.tif"):

@@ -61,7 +61,7 @@ def test_old_data_lends_the_new_laboratory_no_evidence(naming_model, tmp_path):
     assert (calibration.tile.thresholds, calibration.slide.thresholds) == ({}, {})
     assert sum(calibration.evidence.leaned) <= 6
     inherited = nl.analyse(nl.Slide.from_array(patchwork("PPP")), model)
-    assert "There is no count of unseen cases behind this leaning." in inherited.headline
+    assert "There is no count of unseen cases behind this answer." in inherited.headline
 
 
 @pytest.mark.parametrize("order", [1, -1])

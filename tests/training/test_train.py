@@ -16,6 +16,7 @@ TINY_AUTOENCODER = {"kind": "autoencoder", "components": 8, "schedule": {"epochs
 def test_a_dozen_cases_beat_chance_but_only_lean(drawn_model):
     card = drawn_model.card
     assert (card.validated, card.score.split, card.score.groups, card.score.accuracy) == (True, "case", 12, 1)
+    assert card.credit == ""  # It started from the bundled model, but kept none of that one's data.
     assert card.score.interval[0] == pytest.approx(0.025 ** (1 / 12), abs=0.02)
     result = nl.analyse(nl.Slide.from_array(patchwork("FFP", "FFS")), drawn_model)
     assert result.leading[:5].tolist() == [0, 0, 1, 0, 0]
@@ -159,4 +160,5 @@ def test_teaching_the_bundled_model_another_laboratory(bundled, real):
     assert model.classes == ("CLL", "FL", "MCL", "REACTIVE")
     assert (model.card.score.split, model.card.validated) == ("region", False)
     assert model.card.score.accuracy >= 0.8
+    assert model.card.credit == bundled.card.credit
     assert model.card.inherited_score.accuracy == pytest.approx(bundled.card.score.accuracy, abs=0.06)

@@ -91,7 +91,7 @@ def test_inspector_gradcam_and_similar_tiles(window, slide, tmp_path):
     before = heat.data.shape
     window.session.fly_to(document, 30)
     window.settle(0.4)
-    assert heat.data.shape != before
+    assert (heat.data.shape != before, panel.label.currentText()) == (True, "Paracortex")
     panel.scope.setCurrentText("Selected tiles")
     window.session.fly_to(document, 0)
     window.settle(0.4)

@@ -39,6 +39,7 @@ class TilePanel(QWidget, Follower):
             text(),
         )
         self.no_heat = text()
+        self._follows_tile = True
         for picture in (self.plain, self.heat):
             picture.setFixedSize(SIDE, SIDE)
         self.similar = button(
@@ -58,7 +59,7 @@ class TilePanel(QWidget, Follower):
         )
         QVBoxLayout(self).addWidget(content)
         self.scope.currentIndexChanged.connect(self._configure)
-        self.label.activated.connect(self._configure)
+        self.label.activated.connect(self._on_class_chosen)
         self.follow(session.models.changed, self._show_model)
         self.follow(session.selection_changed, self._show_tile)
         self.follow(self._explaining.noted, self._show_why_no_heat)
@@ -71,6 +72,17 @@ class TilePanel(QWidget, Follower):
 
     def showEvent(self, event: object) -> None:
         self._show_tile()
+
+    def _on_class_chosen(self) -> None:
+        self._follows_tile = False
+        self._configure()
+
+    def _follow_leaning(self, label: int) -> None:
+        """Until she picks a class, heat is for the one that the caption names, which she takes it to be."""
+        if self._follows_tile and label != self.label.currentIndex():
+            self.label.setCurrentIndex(label)
+            self._explaining.label = label
+            self._explaining.refresh()
 
     def _configure(self) -> None:
         self._explaining.configure(self.scope.currentText(), self.label.currentIndex())
@@ -95,7 +107,10 @@ class TilePanel(QWidget, Follower):
             self.caption.setText("Click a tile on an analysed slide.")
             self.votes.fill([], [])
             return
-        result, tile, label = document.result, document.selection[0], self.label.currentIndex()
+        result, tile = document.result, document.selection[0]
+        if result.is_judged[tile]:
+            self._follow_leaning(int(result.leading[tile]))
+        label = self.label.currentIndex()
         first = f"First of {len(document.selection)}. " * (len(document.selection) > 1)
         self.caption.setText(first + result.describe_tile(tile))
         voters = [
