@@ -148,7 +148,7 @@ def test_the_viewer(watch, slide, tmp_path):
 
 def test_a_worker_that_is_only_sent_a_job(watch, slide, bundled, tmp_path):
     """As Dask's workers are: they inherit nothing from the program that uses them."""
-    job = Job(slide, tmp_path / "out", "default", bundled.card.identity, None, False, "cpu")
+    job = Job(slide, tmp_path / "out", "default", bundled.card.identity, None, False, "cpu", False, False)
     (tmp_path / "job").write_bytes(pickle.dumps((run_job, job)))
     assert watch("-c", "import pickle; run, job = pickle.load(open('job', 'rb')); run(job)").traces == []
     assert (tmp_path / "out/summary.json").exists()

@@ -13,6 +13,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QScrollArea
 
 import napari_lymphoma as nl
+from napari_lymphoma.exchange.history import History
 from napari_lymphoma.features.extractor import Preparation
 from napari_lymphoma.viewer.pyramid import levels
 from napari_lymphoma.viewer.state.session import session_for
@@ -239,7 +240,8 @@ def test_real_tissue(new_window, real, tmp_path):
     assert "assumed" in window.analyse.mpp_source.text()
     assert window.analysed(real / "slides/CMU-1-Small-Region.svs").result.call == "unfamiliar"
     layout = np.full((27, 27), -1)
-    layout[0, 0], layout[13, 20], layout[26, 26] = 3, 120, 250
+    folders = [field.parent.name for field in fields]
+    layout[0, 0], layout[13, 20], layout[26, 26] = map(folders.index, ("CLL", "FL", "MCL"))
     large = window.analysed(write_mosaic(tmp_path / "large.tif", fields, layout))
     rows = [large.result.row_at(x * 768 + 384, y * 768 + 384) for y, x in np.argwhere(layout >= 0)]
     assert (large.result.leading[rows].tolist(), large.result.call, window.errors) == (
@@ -269,8 +271,9 @@ def test_opening_a_slide_does_not_import_torch(slide):
     )
 
 
-def test_gradcam_in_a_fresh_window_does_not_crash_under_mesa(new_window, slide):
+def test_gradcam_in_a_fresh_window_does_not_crash_under_mesa(new_window, slide, drawn_model):
     """torch is imported after OpenGL is up, as it is for a user."""
+    History().choose(History().add(drawn_model))
     code = """if True:
     import sys, napari
     from qtpy.QtCore import QTimer
