@@ -37,11 +37,6 @@ def averaged(data: Path) -> list[dict[str, Any]]:
     return [cross_validated(data, nl.load_recipe("default"), seed) for seed in range(REPEATS)]
 
 
-def boosted(data: Path) -> list[dict[str, Any]]:
-    recipe = nl.make_recipe("boosted", base="default", combiner=nl.load_recipe("cae-stack").combiner, folds=3)
-    return [cross_validated(data, recipe, 0)]
-
-
 def shares(slides: Iterable[nl.Slide]) -> dict[str, float]:
     model, calls, leading = nl.load_model(), [], []
     for slide in slides:
@@ -131,7 +126,7 @@ def taught(data: Path) -> dict[str, Any]:
 
 def main(data: Path, work: Path, *parts: str) -> None:
     work.mkdir(parents=True, exist_ok=True)
-    for part in (unfamiliar, faithfulness, taught, averaged, boosted):
+    for part in (unfamiliar, faithfulness, taught, averaged):
         stored = work / f"{part.__name__}.json"
         if not parts or part.__name__ in parts:
             if not stored.exists():
