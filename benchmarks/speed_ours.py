@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 
 import napari_lymphoma as nl
-from napari_lymphoma.analysis.pipeline import LARGE_BLOCK, SMALL_BLOCK
+from napari_lymphoma.analysis.tiles.pipeline import LARGE_BLOCK, SMALL_BLOCK
 from napari_lymphoma.base.threads import core_count, map_ahead
 from napari_lymphoma.features.extractor import tile_positions
 from napari_lymphoma.slides.grid import plan_grid

@@ -14,10 +14,10 @@ import numpy as np
 from skimage.data import immunohistochemistry
 
 import napari_lymphoma as nl
-from napari_lymphoma.analysis.heatmap import tile_heatmaps
+from napari_lymphoma.analysis.tiles.heatmap import tile_heatmaps
+from napari_lymphoma.evaluation.metrics import summarise
 from napari_lymphoma.models.calibration import EXCLUDED, UNCERTAIN
 from napari_lymphoma.slides.opening import find_slides
-from napari_lymphoma.training.metrics import summarise
 from napari_lymphoma.training.splits import deal_groups
 
 REPEATS = 3

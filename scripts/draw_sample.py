@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from napari_lymphoma.exchange.geojson import annotation_features, write_geojson
+from napari_lymphoma.formats.geojson import annotation_features, write_geojson
 from napari_lymphoma.slides.synthetic import draw_node, write_pyramid
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import csv
 import sys
 from pathlib import Path
 
-from napari_lymphoma.exchange.manifest import read_data
+from napari_lymphoma.formats.manifest import read_data
 from napari_lymphoma.models.model_file import save_model
 from napari_lymphoma.training.train import train
 

@@ -1,1 +1,1 @@
-"""Slide + Model -> TileMap, and ways to look into one."""
+"""What is worked out from a slide, in a folder for each kind of question."""

@@ -11,13 +11,13 @@ import napari_lymphoma as api
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import cache_folder, data_folder, readable
 from napari_lymphoma.base.versions import versions
+from napari_lymphoma.batch.cohort import TABLE, Outcome
 from napari_lymphoma.cli.bars import Bars
-from napari_lymphoma.exchange import samples
-from napari_lymphoma.exchange.cohort import TABLE, Outcome
 from napari_lymphoma.features import cache as feature_cache
 from napari_lymphoma.features import foundation
 from napari_lymphoma.features.devices import gpus
 from napari_lymphoma.models.model_file import SUFFIX
+from napari_lymphoma.slides import samples
 from napari_lymphoma.slides.opening import SUFFIXES
 from napari_lymphoma.training.recipes import recipe_names
 

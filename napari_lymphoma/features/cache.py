@@ -51,9 +51,9 @@ def prune(limit: int | None = None) -> None:
 class FeatureCache:
     """Rows by (x, y, copy). A cache that fails, on a full disk say, only makes the job slower."""
 
-    def __init__(self, *identity: object) -> None:
+    def __init__(self, *identity: object, folder: Path | None = None) -> None:
         name = hashlib.sha256(repr((VERSION, *identity)).encode()).hexdigest()[:32]
-        self._path = cache_folder() / "features" / f"{name}.sqlite"
+        self._path = (folder or cache_folder() / "features") / f"{name}.sqlite"
         self._lock = threading.Lock()
         self._database: sqlite3.Connection | None = None
         self._failed = False

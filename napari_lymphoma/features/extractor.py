@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -81,8 +82,10 @@ class Extractor:
         """Each encoder's vectors for prepared tiles."""
         return [encoder.runner(device, workload)(tiles) for encoder in self.encoders]
 
-    def cache(self, revision: str, tile_width: int, tile_height: int) -> FeatureCache:
-        return FeatureCache(revision, int(tile_width), int(tile_height), self.identity)
+    def cache(
+        self, revision: str, tile_width: int, tile_height: int, folder: Path | None = None
+    ) -> FeatureCache:
+        return FeatureCache(revision, int(tile_width), int(tile_height), self.identity, folder=folder)
 
     def features(
         self,

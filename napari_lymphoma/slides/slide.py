@@ -60,6 +60,8 @@ class Slide:
     revision: str
     path: Path | None = None
     user_scale: Scale | None = None
+    feature_folder: Path | None = None
+    """Where its project keeps features. Without one they go in the shared cache."""
     _overview: _Overview = field(default_factory=_Overview, repr=False)
 
     @classmethod

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from napari_lymphoma.base.errors import LymphomaError
@@ -31,6 +31,9 @@ class Sample:
     """A mask that the user has corrected, in place of the automatic one."""
     label_store: str | None = None
     """The identity of the label store that the annotations are from."""
+    feature_folder: Path | None = None
+    revision: str | None = None
+    """Where a project keeps this slide's features, and the revision that it keeps them under."""
 
     @property
     def name(self) -> str:
@@ -39,7 +42,8 @@ class Sample:
     def opened(self) -> AbstractContextManager[Slide]:
         if isinstance(self.source, Slide):
             return nullcontext(self.source.with_mpp(self.mpp) if self.mpp else self.source)
-        return open_slide(self.source, self.mpp)
+        slide = open_slide(self.source, self.mpp)
+        return replace(slide, revision=self.revision or slide.revision)
 
 
 def case_from_name(file_name: str) -> str | None:

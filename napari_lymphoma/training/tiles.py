@@ -84,7 +84,7 @@ def _find_once(sample: Sample, tiling: Tiling) -> Found:
     """The dock counts tiles after every label, and must not reopen every slide to do it."""
     source = sample.source
     if isinstance(source, Path):
-        version: object = source, source.exists() and source.stat().st_mtime_ns
+        version: object = source, sample.revision, source.exists() and source.stat().st_mtime_ns
     else:
         version = source.revision, source.scale
     mask = sample.tissue and hash(sample.tissue.mask.tobytes())

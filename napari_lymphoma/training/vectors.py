@@ -62,8 +62,9 @@ def cached_features(tiles: TileSet, extractor: Extractor, device: str, progress:
 
     def work(chunk: np.ndarray) -> Features:
         sample, boxes = tiles.sample[chunk[0]], tiles.boxes[chunk]
+        (width, height), folder = boxes[0, 2:], tiles.samples[sample].feature_folder
         with ExitStack() as stack:
-            store = stack.enter_context(extractor.cache(tiles.found[sample].revision, *boxes[0, 2:]))
+            store = stack.enter_context(extractor.cache(tiles.found[sample].revision, width, height, folder))
             return extractor.features(
                 lambda: stack.enter_context(tiles.samples[sample].opened()),
                 store, boxes, device, total, tiles.rows.copy[chunk],

@@ -6,8 +6,8 @@ from typing import Any
 from magicgui.widgets import request_values
 from qtpy.QtWidgets import QCheckBox, QDoubleSpinBox
 
-from napari_lymphoma.analysis.findings import UNFAMILIAR_MEANS
-from napari_lymphoma.analysis.overlay import legend
+from napari_lymphoma.analysis.tiles.findings import UNFAMILIAR_MEANS
+from napari_lymphoma.analysis.tiles.overlay import legend
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.features import cache
 from napari_lymphoma.features.devices import gpus

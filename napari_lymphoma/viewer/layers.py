@@ -8,8 +8,8 @@ import shapely
 from napari.utils import Colormap, DirectLabelColormap
 from shapely import affinity
 
-from napari_lymphoma.analysis.heatmap import heat_colours
-from napari_lymphoma.analysis.overlay import (
+from napari_lymphoma.analysis.tiles.heatmap import heat_colours
+from napari_lymphoma.analysis.tiles.overlay import (
     Colours,
     class_colours,
     overlay_density,
@@ -18,7 +18,7 @@ from napari_lymphoma.analysis.overlay import (
     refined,
     rgb,
 )
-from napari_lymphoma.analysis.tilemap import TileMap
+from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.slides.annotations import Annotation, valid_area
 from napari_lymphoma.slides.grid import Grid
 from napari_lymphoma.slides.slide import Slide

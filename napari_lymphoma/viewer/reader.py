@@ -7,13 +7,14 @@ from pathlib import Path
 import napari
 from napari.utils.notifications import show_error, show_info
 
-from napari_lymphoma.analysis.overlay import class_colours
+from napari_lymphoma.analysis.tiles.overlay import class_colours
 from napari_lymphoma.base.errors import LymphomaError
-from napari_lymphoma.exchange import maps, samples
-from napari_lymphoma.exchange.annotation_files import read_annotations
-from napari_lymphoma.exchange.results import SUMMARY, TILEMAP
-from napari_lymphoma.exchange.table import is_tile_table, read_tiles
-from napari_lymphoma.exchange.tilemap_file import SUFFIX, load_tilemap
+from napari_lymphoma.formats import maps
+from napari_lymphoma.formats.annotation_files import read_annotations
+from napari_lymphoma.formats.table import is_tile_table, read_tiles
+from napari_lymphoma.formats.tilemap_file import SUFFIX, load_tilemap
+from napari_lymphoma.reports.result_folder import SUMMARY, TILEMAP
+from napari_lymphoma.slides import samples
 from napari_lymphoma.slides.opening import open_slide
 from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.viewer import layers

@@ -6,10 +6,10 @@ from itertools import chain
 from pathlib import Path
 
 from napari_lymphoma.base.errors import LymphomaError
-from napari_lymphoma.exchange import geojson, maps
-from napari_lymphoma.exchange.case_report import write_case_report
-from napari_lymphoma.exchange.figure import overview_figure, save_figure
-from napari_lymphoma.exchange.table import write_tiles
+from napari_lymphoma.formats import geojson, maps
+from napari_lymphoma.formats.table import write_tiles
+from napari_lymphoma.reports.case_report import write_case_report
+from napari_lymphoma.reports.figure import overview_figure, save_figure
 from napari_lymphoma.viewer import layers
 from napari_lymphoma.viewer.layers import LayerData
 from napari_lymphoma.viewer.state.session import Session

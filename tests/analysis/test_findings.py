@@ -11,10 +11,10 @@ import tifffile
 from helpers import patchwork, texture, write_tiff
 
 import napari_lymphoma as nl
-from napari_lymphoma.analysis.disagreement import coherent_regions
-from napari_lymphoma.analysis.overlay import overlay_image, tile_colours
-from napari_lymphoma.exchange import maps
-from napari_lymphoma.exchange.table import read_tiles
+from napari_lymphoma.analysis.tiles.disagreement import coherent_regions
+from napari_lymphoma.analysis.tiles.overlay import overlay_image, tile_colours
+from napari_lymphoma.formats import maps
+from napari_lymphoma.formats.table import read_tiles
 from napari_lymphoma.slides.source import Box
 from napari_lymphoma.slides.tissue import Tissue, extended
 

@@ -2,7 +2,7 @@ import numpy as np
 from helpers import patchwork, texture
 
 import napari_lymphoma as nl
-from napari_lymphoma.analysis import embedding, review
+from napari_lymphoma.analysis.tiles import embedding, review
 
 
 def test_gradcam_finds_the_evidence_and_shares_one_scale(drawn_model):

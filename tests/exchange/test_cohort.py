@@ -11,8 +11,8 @@ from helpers import patchwork, write_tiff
 import napari_lymphoma as nl
 from napari_lymphoma.base.errors import CancelledError
 from napari_lymphoma.base.files import cache_folder
+from napari_lymphoma.batch import cohort
 from napari_lymphoma.cli.main import main
-from napari_lymphoma.exchange import cohort
 from napari_lymphoma.features.extractor import Preparation
 
 

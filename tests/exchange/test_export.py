@@ -10,9 +10,10 @@ from helpers import patchwork, write_scn
 from shapely.geometry import shape
 
 import napari_lymphoma as nl
-from napari_lymphoma.exchange import maps, results
-from napari_lymphoma.exchange.table import read_tiles
-from napari_lymphoma.exchange.tilemap_file import load_tilemap
+from napari_lymphoma.formats import maps
+from napari_lymphoma.formats.table import read_tiles
+from napari_lymphoma.formats.tilemap_file import load_tilemap
+from napari_lymphoma.reports import result_folder as results
 
 AWKWARD = ("=1+1", "<b>a/b: $3$")
 OFFSET = (300, 700)

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import napari_lymphoma as nl
-from napari_lymphoma.exchange.geojson import annotation_features, write_geojson
+from napari_lymphoma.formats.geojson import annotation_features, write_geojson
 
 CLEAN = "file,label,case,mpp\nFL/a.png,FL,1,0.5\nFL/b.png,FL,2,0.25\n"
 

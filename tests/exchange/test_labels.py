@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import napari_lymphoma as nl
-from napari_lymphoma.exchange.labels import LabelStore
-from napari_lymphoma.exchange.saved_work import load_tissue
-from napari_lymphoma.exchange.tilemap_file import load_tilemap
+from napari_lymphoma.formats.tilemap_file import load_tilemap
+from napari_lymphoma.project.labels import LabelStore
+from napari_lymphoma.project.saved_work import load_tissue
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 SLIDE = nl.open_slide(FIXTURES / "field.png")
@@ -86,7 +86,7 @@ def test_being_killed_while_saving_keeps_what_was_saved():
     store.edit(SLIDE, [square(0, "FL")])
     code = (
         "import os, sys, shapely, napari_lymphoma as nl;"
-        "from napari_lymphoma.exchange.labels import LabelStore;"
+        "from napari_lymphoma.project.labels import LabelStore;"
         "os.fsync = lambda descriptor: (os.ftruncate(descriptor, 9), os._exit(9));"
         "LabelStore().edit(nl.open_slide(sys.argv[1]), [nl.Annotation(shapely.box(50, 0, 60, 10), 'FL')])"
     )

@@ -5,7 +5,7 @@ from helpers import patchwork, write_tiff
 from shapely import box
 
 import napari_lymphoma as nl
-from napari_lymphoma.exchange.geojson import annotation_features, write_geojson
+from napari_lymphoma.formats.geojson import annotation_features, write_geojson
 
 NODE, INNER = box(0, 0, 100, 100), box(10, 10, 30, 30)
 

@@ -6,8 +6,8 @@ import pytest
 from skimage.data import immunohistochemistry
 
 import napari_lymphoma as nl
-from napari_lymphoma.exchange.samples import sample_file
 from napari_lymphoma.models.calibration import UNCERTAIN
+from napari_lymphoma.slides.samples import sample_file
 from napari_lymphoma.training.tiles import find_tiles
 
 

@@ -3,6 +3,7 @@ import pytest
 from promise import fit_and_test, overconfident, tcga_trial
 from scipy.stats import binom
 
+from napari_lymphoma.evaluation.metrics import weighted_metrics
 from napari_lymphoma.models.calibration import (
     EXCLUDED,
     UNCERTAIN,
@@ -13,7 +14,6 @@ from napari_lymphoma.models.calibration import (
     sharpened,
 )
 from napari_lymphoma.models.naming import RISK, Evidence, naming_thresholds
-from napari_lymphoma.training.metrics import weighted_metrics
 
 
 def test_probabilities_and_thresholds_hold_on_new_cases():

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.stats import binom, norm
 
+from napari_lymphoma.evaluation.comparisons import compare, holm
+from napari_lymphoma.evaluation.metrics import Outcome, figures_with_intervals, weighted_metrics
 from napari_lymphoma.models.intervals import exact_interval, share_interval
 from napari_lymphoma.models.mlp import softmax
-from napari_lymphoma.training.comparisons import compare, holm
-from napari_lymphoma.training.metrics import Outcome, figures_with_intervals, weighted_metrics
 
 
 def most_misses(samples, rate=0.05):

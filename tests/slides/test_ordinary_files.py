@@ -16,8 +16,8 @@ from helpers import difference, write_tiff
 from PIL import ExifTags, Image, ImageOps
 
 import napari_lymphoma as nl
-from napari_lymphoma.exchange.labels import LabelStore
-from napari_lymphoma.exchange.results import write_result
+from napari_lymphoma.project.labels import LabelStore
+from napari_lymphoma.reports.result_folder import write_result
 from napari_lymphoma.slides.opening import find_slides
 from napari_lymphoma.slides.source import Box
 

@@ -9,7 +9,7 @@ from helpers import LINEAR, patchwork, texture
 from PIL import Image
 
 import napari_lymphoma as nl
-from napari_lymphoma.training.metrics import summarise
+from napari_lymphoma.evaluation.metrics import summarise
 from napari_lymphoma.training.splits import make_folds
 from napari_lymphoma.training.tiles import find_tiles
 

@@ -11,7 +11,7 @@ import torch
 from helpers import LINEAR, texture
 
 import napari_lymphoma as nl
-from napari_lymphoma.analysis.embedding import pca
+from napari_lymphoma.analysis.tiles.embedding import pca
 from napari_lymphoma.training.recipes import BUILTIN, check_classifiers
 
 BRIEF = {"epochs": 1, "max_steps": 2, "batch_size": 4}

@@ -10,7 +10,7 @@ from PIL import Image
 from sklearn import metrics
 
 import napari_lymphoma as nl
-from napari_lymphoma.training.metrics import weighted_metrics
+from napari_lymphoma.evaluation.metrics import weighted_metrics
 from napari_lymphoma.training.samples import case_from_name
 from napari_lymphoma.training.splits import deal_groups, make_folds
 from napari_lymphoma.training.tiles import find_tiles, spread_evenly

@@ -10,7 +10,7 @@ from helpers import patchwork, write_tiff
 from qtpy.QtCore import QEvent
 from qtpy.QtWidgets import QApplication
 
-from napari_lymphoma.exchange.history import History
+from napari_lymphoma.project.history import History
 from napari_lymphoma.viewer.launch import PLUGIN, open_docks
 from napari_lymphoma.viewer.state.session import session_for
 

@@ -13,8 +13,8 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QScrollArea
 
 import napari_lymphoma as nl
-from napari_lymphoma.exchange.history import History
 from napari_lymphoma.features.extractor import Preparation
+from napari_lymphoma.project.history import History
 from napari_lymphoma.viewer.pyramid import levels
 from napari_lymphoma.viewer.state.session import session_for
 

@@ -11,7 +11,7 @@ from qtpy.QtCore import QPoint, Qt
 from qtpy.QtWidgets import QInputDialog
 
 import napari_lymphoma as nl
-from napari_lymphoma.exchange.geojson import annotation_features, write_geojson
+from napari_lymphoma.formats.geojson import annotation_features, write_geojson
 from napari_lymphoma.models.ensemble import Ensemble
 from napari_lymphoma.viewer.layers import area_of, vertices
 from napari_lymphoma.viewer.state.teaching import Start

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from napari_lymphoma.analysis.pipeline import analyse
-from napari_lymphoma.analysis.tilemap import TileMap
-from napari_lymphoma.exchange.results import TILEMAP
-from napari_lymphoma.exchange.saved_work import load_tissue
-from napari_lymphoma.exchange.tilemap_file import load_tilemap, save_tilemap
+from napari_lymphoma.analysis.tiles.pipeline import analyse
+from napari_lymphoma.analysis.tiles.tilemap import TileMap
+from napari_lymphoma.formats.tilemap_file import load_tilemap, save_tilemap
 from napari_lymphoma.models.model import Model
+from napari_lymphoma.project.saved_work import load_tissue
+from napari_lymphoma.reports.result_folder import TILEMAP
 from napari_lymphoma.slides.grid import merged
 from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.viewer import layers

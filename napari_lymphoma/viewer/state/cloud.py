@@ -8,9 +8,9 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from matplotlib.path import Path as Outline
 
-from napari_lymphoma.analysis import embedding
-from napari_lymphoma.analysis.overlay import class_colours, legend
-from napari_lymphoma.analysis.tilemap import TileMap
+from napari_lymphoma.analysis.tiles import embedding
+from napari_lymphoma.analysis.tiles.overlay import class_colours, legend
+from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.base.progress import Progress
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.viewer.state.document import Document

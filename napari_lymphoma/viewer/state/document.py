@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from napari_lymphoma.analysis.tilemap import TileMap
+from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.base.errors import LymphomaError
-from napari_lymphoma.exchange.labels import SlideRecord
+from napari_lymphoma.project.labels import SlideRecord
 from napari_lymphoma.slides.opening import SUFFIXES, open_slide
 from napari_lymphoma.slides.picture_source import MAX_PIXELS
 from napari_lymphoma.slides.slide import Slide

@@ -7,9 +7,9 @@ import numpy as np
 from psygnal import Signal
 from qtpy.QtCore import QTimer
 
-from napari_lymphoma.analysis.heatmap import Heatmap, stream_heatmaps
-from napari_lymphoma.analysis.overlay import rgb
-from napari_lymphoma.analysis.tilemap import TileMap
+from napari_lymphoma.analysis.tiles.heatmap import Heatmap, stream_heatmaps
+from napari_lymphoma.analysis.tiles.overlay import rgb
+from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.slides.grid import covered
 from napari_lymphoma.viewer import layers
 from napari_lymphoma.viewer.state import regions

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import safe_name
-from napari_lymphoma.exchange.cohort import TABLE, Outcome, predict
-from napari_lymphoma.exchange.results import read_summary, write_result
+from napari_lymphoma.batch.cohort import TABLE, Outcome, predict
+from napari_lymphoma.reports.result_folder import read_summary, write_result
 from napari_lymphoma.viewer.state.tasks import Run
 
 if TYPE_CHECKING:

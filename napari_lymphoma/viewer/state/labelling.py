@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 
 from napari_lymphoma.base.errors import LymphomaError
-from napari_lymphoma.exchange.labels import SlideRecord
+from napari_lymphoma.project.labels import SlideRecord
 from napari_lymphoma.slides.annotations import Annotation
 from napari_lymphoma.slides.grid import Grid, covered, merged, plan_grid
 from napari_lymphoma.training.tiles import LEAST_COVERED

@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from napari_lymphoma.exchange.saved_work import CELL_MASK, TISSUE_MASK, load_tissue, save_tissue
 from napari_lymphoma.features.extractor import find_foreground
+from napari_lymphoma.project.saved_work import CELL_MASK, TISSUE_MASK, load_tissue, save_tissue
 from napari_lymphoma.slides.grid import plan_grid
 from napari_lymphoma.slides.tissue import Tissue, extended, find_tissue
 from napari_lymphoma.viewer import layers

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 from psygnal import Signal
 
-from napari_lymphoma.exchange.history import History
 from napari_lymphoma.models.card import Card
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.models.model_file import load_model, save_model
+from napari_lymphoma.project.history import History
 
 if TYPE_CHECKING:
     from napari_lymphoma.viewer.state.session import Session

@@ -10,9 +10,9 @@ from napari.layers import Image, Layer
 from napari.utils.notifications import show_error
 from psygnal import Signal
 
-from napari_lymphoma.analysis.overlay import class_colours
-from napari_lymphoma.analysis.tilemap import TileMap
-from napari_lymphoma.exchange.labels import LabelStore, SlideRecord
+from napari_lymphoma.analysis.tiles.overlay import class_colours
+from napari_lymphoma.analysis.tiles.tilemap import TileMap
+from napari_lymphoma.project.labels import LabelStore, SlideRecord
 from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.slides.source import Box
 from napari_lymphoma.viewer import layers

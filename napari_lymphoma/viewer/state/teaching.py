@@ -11,14 +11,14 @@ from psygnal import Signal
 
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Step
-from napari_lymphoma.exchange.manifest import read_data
-from napari_lymphoma.exchange.saved_work import TISSUE_MASK, load_choices, load_tissue, save_choices
+from napari_lymphoma.evaluation.cross_validation import evaluate_recipe
+from napari_lymphoma.formats.manifest import read_data
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.models.model_file import load_model
 from napari_lymphoma.models.recipe import Recipe
+from napari_lymphoma.project.saved_work import TISSUE_MASK, load_choices, load_tissue, save_choices
 from napari_lymphoma.slides.opening import open_slide
 from napari_lymphoma.slides.slide import Slide
-from napari_lymphoma.training.evaluation import evaluate_recipe
 from napari_lymphoma.training.recipes import load_recipe
 from napari_lymphoma.training.samples import Sample
 from napari_lymphoma.training.tiles import find_tiles
@@ -176,7 +176,7 @@ class Teaching:
         opened, device = self._opened(), self._session.models.device
 
         def work(run: Run) -> Path:
-            from napari_lymphoma.exchange.evaluation_report import write_evaluation
+            from napari_lymphoma.reports.evaluation_report import write_evaluation
 
             loaded = start.load()
             recipe = loaded.recipe if isinstance(loaded, Model) else loaded

@@ -7,7 +7,7 @@ from matplotlib.widgets import LassoSelector
 from qtpy.QtWidgets import QCheckBox, QLabel, QVBoxLayout, QWidget
 
 from napari_lymphoma.base.errors import LymphomaError
-from napari_lymphoma.exchange.figure import save_figure
+from napari_lymphoma.reports.figure import save_figure
 from napari_lymphoma.viewer.state.cloud import COLOURINGS, METHODS, Cloud, Series, make_cloud
 from napari_lymphoma.viewer.state.explaining import SELECTION_COLOUR
 from napari_lymphoma.viewer.state.session import CLICK_SLACK, Session

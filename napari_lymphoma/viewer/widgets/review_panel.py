@@ -5,8 +5,8 @@ from qtpy.QtCore import QEvent, QObject, QSize, Qt
 from qtpy.QtGui import QIcon
 from qtpy.QtWidgets import QListWidget, QListWidgetItem, QVBoxLayout, QWidget
 
-from napari_lymphoma.analysis import review
-from napari_lymphoma.analysis.tilemap import TileMap
+from napari_lymphoma.analysis.tiles import review
+from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.base.progress import Step
 from napari_lymphoma.viewer.state.document import Document
 from napari_lymphoma.viewer.state.labelling import label_numbers

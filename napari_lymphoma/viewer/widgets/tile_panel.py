@@ -3,7 +3,7 @@
 import numpy as np
 from qtpy.QtWidgets import QLabel, QVBoxLayout, QWidget
 
-from napari_lymphoma.analysis.heatmap import blended, tile_heatmaps
+from napari_lymphoma.analysis.tiles.heatmap import blended, tile_heatmaps
 from napari_lymphoma.viewer.state.cloud import similar_tiles
 from napari_lymphoma.viewer.state.explaining import SCOPES
 from napari_lymphoma.viewer.state.session import Session

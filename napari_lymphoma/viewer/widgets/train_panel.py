@@ -13,8 +13,8 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from napari_lymphoma.exchange.evaluation_report import plot_losses
 from napari_lymphoma.features import foundation
+from napari_lymphoma.reports.evaluation_report import plot_losses
 from napari_lymphoma.training.recipes import recipe_names
 from napari_lymphoma.viewer.state.session import Session
 from napari_lymphoma.viewer.state.teaching import Start

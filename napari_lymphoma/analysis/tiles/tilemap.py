@@ -6,8 +6,15 @@ from typing import Self
 
 import numpy as np
 
-from napari_lymphoma.analysis.disagreement import coherent_regions
-from napari_lymphoma.analysis.findings import GUESS_LABEL, MET, Findings, Region, leaning_text, place_name
+from napari_lymphoma.analysis.tiles.disagreement import coherent_regions
+from napari_lymphoma.analysis.tiles.findings import (
+    GUESS_LABEL,
+    MET,
+    Findings,
+    Region,
+    leaning_text,
+    place_name,
+)
 from napari_lymphoma.base.schema import Record
 from napari_lymphoma.features.quality import FAULTS
 from napari_lymphoma.models.calibration import (

@@ -7,10 +7,10 @@ from typing import Any
 
 import shapely
 
-from napari_lymphoma.analysis.overlay import Colours, class_colours, legend, rgb
-from napari_lymphoma.analysis.tilemap import TileMap
+from napari_lymphoma.analysis.tiles.overlay import Colours, class_colours, legend, rgb
+from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.base.files import replacing
-from napari_lymphoma.exchange.annotation_files import PREDICTED_BY, qupath_name
+from napari_lymphoma.formats.annotation_files import PREDICTED_BY, qupath_name
 from napari_lymphoma.slides.annotations import Annotation, valid_area
 from napari_lymphoma.slides.grid import merged, polygons
 

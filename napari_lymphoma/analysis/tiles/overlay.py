@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_lymphoma.analysis.tilemap import TileMap
+from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.models.calibration import EXCLUDED, UNCERTAIN, UNFAMILIAR
 from napari_lymphoma.slides.grid import Grid
 

@@ -6,14 +6,14 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from napari_lymphoma.analysis.overlay import Colours
-from napari_lymphoma.analysis.tilemap import TileMap
+from napari_lymphoma.analysis.tiles.overlay import Colours
+from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.base.files import write_text
 from napari_lymphoma.base.progress import Progress, Step, silent
 from napari_lymphoma.base.versions import versions
-from napari_lymphoma.exchange import geojson, maps
-from napari_lymphoma.exchange.table import write_tiles
-from napari_lymphoma.exchange.tilemap_file import SUFFIX, save_tilemap
+from napari_lymphoma.formats import geojson, maps
+from napari_lymphoma.formats.table import write_tiles
+from napari_lymphoma.formats.tilemap_file import SUFFIX, save_tilemap
 from napari_lymphoma.models.card import RESEARCH_USE
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.slides.annotations import Annotation
@@ -119,8 +119,8 @@ def write_result(
     dict
         The content of `summary.json`.
     """
-    from napari_lymphoma.exchange.case_report import write_case_report
-    from napari_lymphoma.exchange.figure import overview_figure, save_figure
+    from napari_lymphoma.reports.case_report import write_case_report
+    from napari_lymphoma.reports.figure import overview_figure, save_figure
 
     folder = Path(folder)
     progress(Step("Writing the result"))

@@ -13,12 +13,17 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from napari_lymphoma.analysis.pipeline import analyse
+from napari_lymphoma.analysis.tiles.pipeline import analyse
 from napari_lymphoma.base.errors import CancelledError, LymphomaError, describe
 from napari_lymphoma.base.files import read_text, readable
 from napari_lymphoma.base.progress import Progress, Step, silent
 from napari_lymphoma.base.threads import core_count
-from napari_lymphoma.exchange.results import (
+from napari_lymphoma.features.devices import matching_devices
+from napari_lymphoma.formats.table import write_table
+from napari_lymphoma.models.calibration import NON_CLASSES
+from napari_lymphoma.models.model import Model
+from napari_lymphoma.models.model_file import load_model
+from napari_lymphoma.reports.result_folder import (
     ALWAYS,
     FORMAT_VERSION,
     GRADCAM,
@@ -26,11 +31,6 @@ from napari_lymphoma.exchange.results import (
     read_summary,
     write_result,
 )
-from napari_lymphoma.exchange.table import write_table
-from napari_lymphoma.features.devices import matching_devices
-from napari_lymphoma.models.calibration import NON_CLASSES
-from napari_lymphoma.models.model import Model
-from napari_lymphoma.models.model_file import load_model
 from napari_lymphoma.slides.opening import dicom_series, find_slides, open_slide
 
 TABLE = "cohort.csv"

@@ -8,7 +8,7 @@ from napari_lymphoma.base.files import write_text
 from napari_lymphoma.models.card import RESEARCH_USE
 
 TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("napari_lymphoma.exchange"), autoescape=True, undefined=jinja2.StrictUndefined
+    loader=jinja2.PackageLoader("napari_lymphoma.reports"), autoescape=True, undefined=jinja2.StrictUndefined
 )
 
 

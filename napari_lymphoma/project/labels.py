@@ -16,7 +16,7 @@ import shapely
 from filelock import FileLock
 from shapely.geometry import shape
 
-from napari_lymphoma.analysis.overlay import class_colours
+from napari_lymphoma.analysis.tiles.overlay import class_colours
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import check_version, data_folder, read_text, write_text
 from napari_lymphoma.slides.annotations import Annotation, resolve_nesting, valid_area

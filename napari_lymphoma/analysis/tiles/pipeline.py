@@ -12,7 +12,7 @@ from contextlib import closing
 import numpy as np
 import shapely
 
-from napari_lymphoma.analysis.tilemap import Provenance, TileMap
+from napari_lymphoma.analysis.tiles.tilemap import Provenance, TileMap
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Progress, Step, silent
 from napari_lymphoma.base.threads import core_count, map_ahead
@@ -109,7 +109,7 @@ def analyse(
         complete=False,
         notes=slide.description.notes,
     )
-    store = model.extractor.cache(slide.revision, grid.tile_width, grid.tile_height)
+    store = model.extractor.cache(slide.revision, grid.tile_width, grid.tile_height, slide.feature_folder)
 
     def work(rows: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
         measures, vectors = model.extractor.features(lambda: slide, store, windows[rows], device, total)

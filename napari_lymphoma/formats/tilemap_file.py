@@ -9,7 +9,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from napari_lymphoma.analysis.tilemap import Provenance, TileMap
+from napari_lymphoma.analysis.tiles.tilemap import Provenance, TileMap
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import check_version, replacing
 from napari_lymphoma.models import migration

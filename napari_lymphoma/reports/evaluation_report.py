@@ -8,15 +8,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from napari_lymphoma.analysis import embedding
-from napari_lymphoma.analysis.overlay import PALETTE, class_colours
+from napari_lymphoma.analysis.tiles import embedding
+from napari_lymphoma.analysis.tiles.overlay import PALETTE, class_colours
 from napari_lymphoma.base.files import write_text
 from napari_lymphoma.base.progress import Progress, Step, silent
-from napari_lymphoma.exchange.figure import data_uri
-from napari_lymphoma.exchange.pages import write_page
+from napari_lymphoma.evaluation.cross_validation import Evaluation
+from napari_lymphoma.evaluation.metrics import ENSEMBLE, Outcome, outcomes, summarise
+from napari_lymphoma.reports.figure import data_uri
+from napari_lymphoma.reports.pages import write_page
 from napari_lymphoma.slides.source import Box
-from napari_lymphoma.training.evaluation import Evaluation
-from napari_lymphoma.training.metrics import ENSEMBLE, Outcome, outcomes, summarise
 from napari_lymphoma.training.tiles import spread_evenly
 
 MISTAKES = 8

@@ -14,7 +14,7 @@ from shapely.geometry import shape
 
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import read_text
-from napari_lymphoma.exchange.annotation_xml import hex_colour, read_xml
+from napari_lymphoma.formats.annotation_xml import hex_colour, read_xml
 from napari_lymphoma.slides.annotations import Annotation, Rivals, valid_area
 
 Feature = dict[str, Any]

@@ -10,7 +10,7 @@ from defusedxml import ElementTree
 from shapely import affinity
 
 from napari_lymphoma.base.errors import LymphomaError
-from napari_lymphoma.exchange.strokes import Stroke, join_strokes
+from napari_lymphoma.formats.strokes import Stroke, join_strokes
 from napari_lymphoma.slides.annotations import Annotation, valid_area
 
 MAX_XML_BYTES = 64 << 20

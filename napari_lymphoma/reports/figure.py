@@ -12,9 +12,9 @@ from matplotlib.text import Text
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from PIL import Image
 
-from napari_lymphoma.analysis.findings import GUESS_LABEL
-from napari_lymphoma.analysis.overlay import Colours, legend, overlay_image
-from napari_lymphoma.analysis.tilemap import TileMap
+from napari_lymphoma.analysis.tiles.findings import GUESS_LABEL
+from napari_lymphoma.analysis.tiles.overlay import Colours, legend, overlay_image
+from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.base.files import replacing
 from napari_lymphoma.models.card import RESEARCH_USE
 from napari_lymphoma.slides.slide import Slide

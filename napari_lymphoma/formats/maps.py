@@ -11,9 +11,9 @@ import numpy as np
 import tifffile
 from defusedxml import ElementTree
 
-from napari_lymphoma.analysis.heatmap import Heatmap, stream_heatmaps
-from napari_lymphoma.analysis.overlay import probability_maps
-from napari_lymphoma.analysis.tilemap import TileMap
+from napari_lymphoma.analysis.tiles.heatmap import Heatmap, stream_heatmaps
+from napari_lymphoma.analysis.tiles.overlay import probability_maps
+from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import check_version, replacing
 from napari_lymphoma.base.progress import Progress, silent

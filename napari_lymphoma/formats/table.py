@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_lymphoma.analysis.tilemap import UNREADABLE, TileMap
+from napari_lymphoma.analysis.tiles.tilemap import UNREADABLE, TileMap
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import read_text, readable, replacing
 from napari_lymphoma.models.calibration import call_name

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import is_clutter, readable
-from napari_lymphoma.exchange.annotation_files import read_annotations
-from napari_lymphoma.exchange.spreadsheet import Row, read_rows
+from napari_lymphoma.formats.annotation_files import read_annotations
+from napari_lymphoma.formats.spreadsheet import Row, read_rows
 from napari_lymphoma.slides.opening import find_slides, open_slide
 from napari_lymphoma.training.samples import Sample, case_from_name
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
-from napari_lymphoma.analysis.tilemap import TileMap
+from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Progress, Step, silent
 from napari_lymphoma.features.devices import choose_device

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from napari_lymphoma.base.versions import versions
+from napari_lymphoma.evaluation.comparisons import compare
+from napari_lymphoma.evaluation.cross_validation import SPLIT_TEXT, Evaluation
 from napari_lymphoma.models.calibration import UNFAMILIAR, commonest_labels, pooled, rows_by_unit
 from napari_lymphoma.models.card import NO_BETTER_THAN_CHANCE
 from napari_lymphoma.models.intervals import (
@@ -16,8 +18,6 @@ from napari_lymphoma.models.intervals import (
     imagined_size,
     share_interval,
 )
-from napari_lymphoma.training.comparisons import compare
-from napari_lymphoma.training.evaluation import SPLIT_TEXT, Evaluation
 
 FORMAT_VERSION = 2
 ENSEMBLE = "ensemble"

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_lymphoma.analysis import review
-from napari_lymphoma.analysis.findings import UNFAMILIAR_MEANS
-from napari_lymphoma.analysis.heatmap import blended, tile_heatmaps
-from napari_lymphoma.analysis.overlay import Colours, legend
-from napari_lymphoma.analysis.tilemap import TileMap
-from napari_lymphoma.exchange.figure import data_uri, overview_figure
-from napari_lymphoma.exchange.pages import write_page
+from napari_lymphoma.analysis.tiles import review
+from napari_lymphoma.analysis.tiles.findings import UNFAMILIAR_MEANS
+from napari_lymphoma.analysis.tiles.heatmap import blended, tile_heatmaps
+from napari_lymphoma.analysis.tiles.overlay import Colours, legend
+from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.models.model import Model
+from napari_lymphoma.reports.figure import data_uri, overview_figure
+from napari_lymphoma.reports.pages import write_page
 from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.slides.source import Box
 

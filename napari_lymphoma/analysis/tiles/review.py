@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from napari_lymphoma.analysis.tilemap import TileMap
+from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.models.calibration import EXCLUDED, UNFAMILIAR
 
 CANDIDATES = 2000

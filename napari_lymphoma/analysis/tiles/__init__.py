@@ -1,0 +1,1 @@
+"""Slide + Model -> a probability for each tile, and what follows from them."""

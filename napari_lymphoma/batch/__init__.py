@@ -1,0 +1,1 @@
+"""Many slides: resuming, GPUs and Dask."""

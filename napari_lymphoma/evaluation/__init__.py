@@ -1,0 +1,1 @@
+"""How well a recipe or a model does on data that it has not met."""

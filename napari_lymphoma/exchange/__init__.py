@@ -1,1 +1,0 @@
-"""Annotations and data sets in; tables, GeoJSON, maps and reports out."""

@@ -1,0 +1,1 @@
+"""Cases, slides, labels, models and results on disk."""

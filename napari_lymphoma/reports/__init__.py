@@ -1,0 +1,1 @@
+"""Case and evaluation reports, figures, and the folder that holds a result."""
