@@ -1,5 +1,10 @@
 """Drawn tissue for tests. It is textured, so that a misplaced pixel shows."""
 
+import json
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
 import numpy as np
 import tifffile
 from PIL import Image
@@ -7,6 +12,7 @@ from PIL import Image
 from napari_lymphoma.models.recipe import ClassifierSpec
 from napari_lymphoma.slides.synthetic import COMPARTMENTS, draw_cells
 
+FIXTURES = Path(__file__).parent / "fixtures"
 LINEAR = (ClassifierSpec(kind="logistic"),)
 TILE = 224
 KINDS = {"F": "Follicle", "P": "Paracortex", "S": "Sinus"}
@@ -69,3 +75,58 @@ def damage_tile(path, index):
 
 def difference(one, other):
     return np.abs(one.astype(float) - other).mean()
+
+
+@dataclass(frozen=True)
+class ReleasedStore:
+    """Where `released_store` put things."""
+
+    data: Path
+    labelled: Path
+    analysed: Path
+    case_only: Path
+    unticked: Path
+    archive: Path
+    model: Path
+
+
+def released_store(home):
+    """Put a data folder that 0.1.0 wrote at `home/data`, and its drawn slides at `home/slides`.
+
+    Given the `home` fixture, it is the folder that the product finds. Only the stored paths are changed.
+
+    Classes, in order: CLL #e69f00, FL #56b4e9, MCL #009e73, Paracortex #f0e442, Sinus #d55e00,
+    Necrosis #123456.
+
+    `model` is the only one in the history, and the current one. It is `model-v1.lymphoma`: named
+    "fixture", identity b8b44bf4683546929a4653580ccbfc6a, Paracortex and Sinus, 64 px tiles at 0.5 µm/px.
+
+    `labelled` is 640 x 320, Paracortex on the left and Sinus on the right. It has case "patient-1" and
+    0.4 µm/px. `training.json` does not mention it, which in 0.1.0 meant ticked.
+    - Four annotations, in order: a Paracortex outline (area 34,500); a Necrosis outline named
+      "with a hole" (11,400); an outline with no class (5,400); and painted Sinus tiles, as one `on_grid`
+      MultiPolygon of three separate parts (25,600).
+    - A painted tissue mask of 40 x 80 at step 8, in which everything from x = 560 on is erased.
+    - A complete result by `model` under that mask and pixel size: 28 tiles of 80 px.
+
+    `analysed` is 448 x 224. It has no `labels.json`, so no path is stored: only a complete result of
+    2 tiles by 0.1.0's bundled model (7878fe25fac54cceb4bfb72197b8542b), which is no longer bundled.
+
+    `case_only` is 224 x 224, and has only the case "patient-2".
+
+    `unticked` is 224 x 224, with no case and one Sinus outline over all of it. It is unticked for training.
+
+    `archive` is an added data folder, ticked: `Paracortex/` and `Sinus/`, with two 128 px images in each.
+    """
+    data, slides = home / "data", home.resolve() / "slides"
+    shutil.copytree(FIXTURES / "store-v1/data", data, dirs_exist_ok=True)
+    shutil.copytree(FIXTURES / "store-v1/slides", slides, dirs_exist_ok=True)
+    model = data / "models" / json.loads((data / "models/current.json").read_text())["model"]
+    shutil.copy(FIXTURES / "model-v1.lymphoma", model)
+    files = [slides / f"{name}.jpg" for name in ("labelled", "analysed", "case-only", "unticked")]
+    for stored in data.rglob("*.json"):
+        text = stored.read_text()
+        for path in (*files, slides / "archive"):
+            text = text.replace(f"/slides/{path.name}", json.dumps(str(path))[1:-1])
+        stored.write_text(text)
+    return ReleasedStore(data, *files, slides / "archive", model)
