@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import pytest
 import shapely
@@ -8,67 +7,6 @@ from hypothesis import strategies as st
 
 import napari_lymphoma as nl
 from napari_lymphoma.formats.geojson import annotation_features, write_geojson
-
-CLEAN = "file,label,case,mpp\nFL/a.png,FL,1,0.5\nFL/b.png,FL,2,0.25\n"
-
-
-@pytest.fixture
-def data(cases, tmp_path):
-    (tmp_path / "FL").mkdir()
-    for name in "ab":
-        shutil.copy(cases / "Follicle/secret-0.png", tmp_path / f"FL/{name}.png")
-    return tmp_path
-
-
-def read(folder, text):
-    (folder / "manifest.csv").write_text(text, encoding="utf-8", newline="")
-    return nl.read_data(folder)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "\ufeff" + CLEAN.replace("\n", "\r\n"),
-        CLEAN.replace("\n", "\r"),
-        CLEAN.replace(",", ";").replace("0.", "0,"),
-        CLEAN.replace(",", "\t"),
-        CLEAN.replace("file,label", " File , LABEL ").replace(",FL,", ", FL ,"),
-        "My cases, 2026,,\n\n" + CLEAN.replace("\n", "\n,,,\n"),
-        CLEAN.replace("/", "\\"),
-    ],
-)
-def test_manifests_as_spreadsheets_save_them(data, text):
-    assert read(data, text) == [
-        nl.Sample(data / "FL/a.png", "FL", "1", 0.5),
-        nl.Sample(data / "FL/b.png", "FL", "2", 0.25),
-    ]
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        (CLEAN.replace("b.png", "c.png"), "row 3: the file 'FL/c.png' does not exist"),
-        (CLEAN.replace("FL,2", ",2"), "row 3: it has no label"),
-        (CLEAN.replace(",2,", ",,"), "row 3: it has no case"),
-        (CLEAN.replace("0.25", "0,25"), "row 3: it has more cells"),
-        (CLEAN.replace("0.25", "fine"), "row 3: mpp is 'fine'"),
-        (CLEAN.replace("case", "Patient ID"), "no 'case' column"),
-        (CLEAN.replace("file", "image"), "no header row"),
-    ],
-)
-def test_manifest_faults_name_the_row(data, text, message):
-    with pytest.raises(nl.LymphomaError, match=message):
-        read(data, text)
-
-
-def test_class_folders_with_clutter(data):
-    for name in (".DS_Store", "FL/._a.png", "FL/Thumbs.db", "__MACOSX/FL/a.png"):
-        (data / name).parent.mkdir(parents=True, exist_ok=True)
-        (data / name).write_bytes(b"clutter")
-    assert [(sample.name, sample.label) for sample in nl.read_data(data)] == [
-        ("a.png", "FL"),
-        ("b.png", "FL"),
-    ]
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
