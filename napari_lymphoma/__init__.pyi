@@ -1,0 +1,46 @@
+# The public names. lazy_loader reads the imports at run time; type checkers also need `__all__`.
+
+from .analysis.tiles.heatmap import tile_heatmaps
+from .analysis.tiles.pipeline import analyse
+from .analysis.tiles.tilemap import TileMap
+from .base.errors import LymphomaError
+from .batch.cohort import predict
+from .evaluation.cross_validation import evaluate_model, evaluate_recipe
+from .formats.annotation_files import read_annotations
+from .formats.manifest import read_data
+from .models.model import Model
+from .models.model_file import load_model, save_model
+from .models.recipe import Recipe
+from .reports.evaluation_report import write_evaluation
+from .reports.result_folder import write_result
+from .slides.annotations import Annotation
+from .slides.opening import open_slide
+from .slides.slide import Slide
+from .training.recipes import load_recipe, make_recipe
+from .training.samples import Sample
+from .training.train import train
+
+__all__ = [
+    "Annotation",
+    "LymphomaError",
+    "Model",
+    "Recipe",
+    "Sample",
+    "Slide",
+    "TileMap",
+    "analyse",
+    "evaluate_model",
+    "evaluate_recipe",
+    "load_model",
+    "load_recipe",
+    "make_recipe",
+    "open_slide",
+    "predict",
+    "read_annotations",
+    "read_data",
+    "save_model",
+    "tile_heatmaps",
+    "train",
+    "write_evaluation",
+    "write_result",
+]
