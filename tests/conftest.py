@@ -8,6 +8,7 @@ from helpers import LINEAR, texture, write_cases
 from hypothesis import settings
 
 import napari_lymphoma as nl
+from napari_lymphoma.base.files import cache_folder
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -45,6 +46,14 @@ def bundled():
 def linear_start(bundled):
     """The bundled encoder under one quick classifier."""
     return replace(bundled, recipe=bundled.recipe.model_copy(update={"classifiers": LINEAR}))
+
+
+@pytest.fixture
+def exported_default_encoder(bundled, home):
+    """Spare a test the seconds that exporting the default recipe's encoder to ONNX takes."""
+    (encoder,) = bundled.extractor.encoders
+    (cache_folder() / "graphs").mkdir(parents=True, exist_ok=True)
+    (cache_folder() / "graphs" / f"{encoder.identity}.onnx").write_bytes(encoder.graph_for_file())
 
 
 @pytest.fixture(scope="session")
