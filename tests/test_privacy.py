@@ -129,11 +129,13 @@ def test_the_watch_sees_native_code_in_a_thread(watch):
     assert len(watch("-c", program).network_calls) == 1
 
 
+@pytest.mark.slow
 def test_analysis_with_gradcam(watch, slide, tmp_path):
     assert watch("-m", "napari_lymphoma", "predict", slide, "--out", "out", "--gradcam").traces == []
     assert any(tmp_path.glob("out/*/gradcam.ome.tif"))
 
 
+@pytest.mark.slow
 def test_training_from_the_bundled_model(watch, tmp_path):
     data = write_cases(tmp_path / "cases", count=2, size=224)
     assert watch("-c", TRAIN_QUICK_CLASSIFIERS, data).traces == []
@@ -141,6 +143,7 @@ def test_training_from_the_bundled_model(watch, tmp_path):
 
 
 @pytest.mark.skipif(not os.environ.get("DISPLAY"), reason="needs a display: run under xvfb-run")
+@pytest.mark.slow
 def test_the_viewer(watch, slide, tmp_path):
     assert watch("-c", VIEW_AND_ANALYSE, slide).traces == []
     assert any(tmp_path.rglob("*.tilemap"))
@@ -163,6 +166,7 @@ def test_a_host_that_had_turned_telemetry_off_is_not(watch):
     assert (watched.output, watched.traces) == ("", [])
 
 
+@pytest.mark.download
 def test_downloaded_weights_load_without_asking_the_hub(monkeypatch):
     import timm
     import torch

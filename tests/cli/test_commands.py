@@ -7,11 +7,13 @@ import sys
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import patchwork, write_tiff
 
 from napari_lymphoma.cli import commands
 from napari_lymphoma.cli.main import _parser, main
+from napari_lymphoma.features.cache import FeatureCache
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -46,14 +48,21 @@ def test_faults_are_one_sentence_and_a_status(tmp_path, capsys):
 
 
 def test_listings(capsys):
-    assert [run("recipes"), run("info"), run("info", "default"), run("cache", "--clear")] == [0] * 4
+    assert [run("recipes"), run("info"), run("info", "default")] == [0] * 3
     printed = capsys.readouterr().out
-    assert all(
-        word in printed for word in ("cae-stack", "Devices", "29 unseen cases", "Feature cache: 0.0 MB")
-    )
+    assert all(word in printed for word in ("cae-stack", "Devices", "29 unseen cases"))
 
 
-@pytest.mark.parametrize("has_cases", [True, False])
+def test_the_cache_is_shown_and_cleared_only_on_request(capsys):
+    with FeatureCache("slide") as store:
+        store.put([(0, 0, 0)], np.ones((1, 2**18)))  # 1 MB
+    assert [run("cache"), run("cache", "--clear")] == [0, 0]
+    assert re.findall(r"Feature cache: (\S+) MB", capsys.readouterr().out) == ["1.0", "0.0"]
+    with FeatureCache("slide") as store:
+        assert store.count() == 0
+
+
+@pytest.mark.parametrize("has_cases", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_evaluate(cases, tmp_path, has_cases):
     data = shutil.copytree(
         cases, tmp_path / "data", ignore=None if has_cases else shutil.ignore_patterns("*.csv")
@@ -64,11 +73,12 @@ def test_evaluate(cases, tmp_path, has_cases):
     assert metrics["split"] == ("case" if has_cases else "image")
     assert list(metrics["levels"]) == ["tile", "image", "case"][: 2 + has_cases]
     assert list(metrics["levels"]["image"]) == ["ensemble", "logistic", "SVM"]
-    assert metrics["levels"]["image"]["ensemble"]["accuracy"]["value"] > 0.9
+    assert metrics["levels"]["image"]["ensemble"]["accuracy"]["value"] == 1
     first_words = (tmp_path / "out/report.html").read_text("utf-8").split("<body>")[1][:80]
     assert ("optimistic" in first_words) != has_cases
 
 
+@pytest.mark.slow
 def test_the_demo_falls_back_on_the_synthetic_slide(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(commands, "_has_display", lambda: False)
     monkeypatch.setenv("NAPARI_LYMPHOMA_SAMPLES", str(tmp_path))
@@ -78,6 +88,7 @@ def test_the_demo_falls_back_on_the_synthetic_slide(tmp_path, monkeypatch, capsy
     assert min(summary["uncertain_leaning_mm2"].values()) > 0.1
 
 
+@pytest.mark.slow
 def test_the_demo_runs_from_a_wheel_outside_the_checkout(real, tmp_path, monkeypatch):
     subprocess.run(
         [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True
@@ -112,6 +123,9 @@ def test_the_manuals_commands_parse():
     assert len([_parser().parse_args(shlex.split(line, comments=True)[1:]) for line in lines]) > 8
 
 
+@pytest.mark.slow
+@pytest.mark.download
+@pytest.mark.usefixtures("exported_default_encoder")
 def test_the_manuals_python_and_recipes_run(cases, tmp_path, monkeypatch):
     from napari_lymphoma.training.recipes import check_classifiers, load_recipe
 

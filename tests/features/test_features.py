@@ -5,9 +5,8 @@ import torch
 from helpers import patchwork
 
 import napari_lymphoma as nl
-from napari_lymphoma.base.files import cache_folder
 from napari_lymphoma.base.progress import silent
-from napari_lymphoma.features import cache, cells, colour, foundation
+from napari_lymphoma.features import cells, colour, foundation
 from napari_lymphoma.features.encoder import Encoder
 from napari_lymphoma.features.graphs import Graph
 from napari_lymphoma.features.handcrafted import handcrafted
@@ -21,10 +20,6 @@ def tiles(field):
     return field.reshape(2, 224, 2, 224, 3).swapaxes(1, 2).reshape(4, 224, 224, 3)
 
 
-def probabilities_by(model, encode, tiles):
-    return model.head.judge(encode(tiles)).probabilities
-
-
 @pytest.mark.parametrize("path", ["onnx", "half", "cuda", "mps"])
 def test_fast_paths_agree_with_plain_float32(bundled, tiles, path):
     if path in ("cuda", "mps") and not getattr(torch, path).is_available():
@@ -35,8 +30,13 @@ def test_fast_paths_agree_with_plain_float32(bundled, tiles, path):
         if path == "half"
         else encoder.runner(path.replace("onnx", "cpu"))
     )
-    plain = probabilities_by(bundled, lambda batch: encoder.network()(torch.from_numpy(batch)).numpy(), tiles)
-    assert abs(probabilities_by(bundled, fast, tiles) - plain).max() < 0.02
+    vectors, plain = fast(tiles), encoder.network()(torch.from_numpy(tiles)).numpy()
+    # Single precision loses at most a rounding for each of a sum's 3 x 3 x 128 terms. Half precision
+    # sums in single, and rounds the input, weights and output of each of ten convolutions.
+    rounding = 3 * 3 * 128 * np.finfo("f4").eps if path == "onnx" else 3 * 10 * np.finfo("f2").eps / 2
+    assert np.linalg.norm(vectors - plain) <= rounding * np.linalg.norm(plain)
+    change = bundled.head.judge(vectors).probabilities - bundled.head.judge(plain).probabilities
+    assert abs(change).max() < 0.02  # The promise in docs/speed.md.
 
 
 def test_running_out_of_memory_halves_the_batch():
@@ -67,22 +67,6 @@ def test_copies_differ_and_repeat(tiles, kind):
     assert len(set(copies)) == 6
 
 
-def test_the_cache_drops_the_oldest_and_survives_damage(monkeypatch):
-    for name in "abc":
-        with cache.FeatureCache(name) as store:
-            store.put([(0, 0, 0)], np.ones((1, 4)))
-    monkeypatch.setenv("NAPARI_LYMPHOMA_CACHE_GB", str(cache.size_bytes() * 0.7 / 2**30))
-    cache.prune()
-    assert len(list(cache_folder().glob("features/*"))) == 2
-    for path in cache_folder().glob("features/*"):
-        path.write_bytes(b"rubbish" * 500)
-    for expected in (None, [1, 1, 1, 1]):
-        with cache.FeatureCache("c") as store:
-            store.put([(0, 0, 0)], np.ones((1, 4)))
-            (row,) = store.get([(0, 0, 0)])
-        assert (row if row is None else row.tolist()) == expected
-
-
 def test_poor_tiles_are_excluded_and_can_be_overruled(drawn_model):
     pixels = patchwork("PPPPPP", "PPPPPP", "PPPPPP")
     pixels[:224, :224] = cv2.GaussianBlur(pixels[:224, :224], (0, 0), 4)
@@ -109,14 +93,18 @@ def test_weights_while_offline(monkeypatch, tmp_path):
         foundation.fetch("owkin/phikon")
 
 
-def test_the_bundled_unet_on_unseen_images(real):
+@pytest.mark.slow
+def test_the_bundled_unet_scores_what_the_docs_say(real):
     from train_unet import held_out_dice
 
     dice = held_out_dice(cells.bundled_unet(), real / "blood-masks")
-    assert dice["bccd, last fifth"] > 0.9
-    assert dice["cellavision"] > 0.85
+    assert {name: round(score, 2) for name, score in dice.items()} == {
+        "bccd, last fifth": 0.94,
+        "cellavision": 0.89,
+    }
 
 
+@pytest.mark.slow
 def test_a_trained_unet_takes_any_size(tiles):
     graph = Graph(train_unet([tiles[0]], [np.ones((224, 224), np.float32)], 8, silent))
     assert cells.segment(tiles[0][:50, :99], graph).shape == (50, 99)

@@ -1,5 +1,3 @@
-from collections import Counter
-
 import cv2
 import numpy as np
 import pytest
@@ -7,7 +5,7 @@ from helpers import patchwork, texture
 from quality import SPOILS, beside_paler_tissue, fault_when_spoilt, judge, opened
 
 from napari_lymphoma.base.progress import silent
-from napari_lymphoma.features.extractor import Preparation, find_foreground, tile_positions
+from napari_lymphoma.features.extractor import LEAST_TISSUE, Preparation, find_foreground, tile_positions
 from napari_lymphoma.features.measures import measure
 from napari_lymphoma.features.quality import FAULTS, QualityLimits, Reference, is_fat, slide_reference
 from napari_lymphoma.slides.grid import Tiling, plan_grid
@@ -33,6 +31,11 @@ def at(tiles, x, y):
     """The row of the tile that holds this point."""
     offsets = (x, y) - tiles.boxes[:, :2]
     return np.flatnonzero(((offsets >= 0) & (offsets < tiles.boxes[:, 2:])).all(1))[0]
+
+
+def percent_excluded(tiles):
+    """As in the table of docs/tissue.md, whose figures the tests hold the product to."""
+    return round(100 * (tiles.faults[tiles.coverage > 0.5] > 0).mean(), 1)
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +96,7 @@ def test_an_eyepiece_border(darkness, softness):
     light = cv2.blur(lit, (softness, softness))[..., None]
     tiles = judged(np.tile(texture("Paracortex", 784, 784), (2, 2, 1)) * light + darkness * (1 - light))
     in_field = np.array([lit[y : y + h, x : x + w].mean() for x, y, w, h in tiles.boxes])
-    assert in_field.min() > 0.4
+    assert in_field.min() >= LEAST_TISSUE
     assert set(tiles.named()) == {"", "dark border"}
     assert tiles.faults[in_field < 0.9].all()
     assert not tiles.faults[in_field == 1].any()
@@ -110,9 +113,9 @@ def test_dense_lymphoma_beside_paler_tissue_is_not_a_fold(fields):
     assert not any(judged(beside_paler_tissue(field)).faults.any() for field in fields)
 
 
-def test_spoilt_lymphoma_is_excluded(fields):
-    for name in ("blurred by 1.5 µm", "blue ink", "folded double"):
-        assert np.mean([fault_when_spoilt(field, SPOILS[name][0]) != "" for field in fields]) >= 0.8
+@pytest.mark.parametrize("name", ["blurred by 1.5 µm", "blue ink", "folded double"])
+def test_spoilt_lymphoma_is_excluded(fields, name):
+    assert all(fault_when_spoilt(field, SPOILS[name][0]) for field in fields)
 
 
 def test_a_very_pale_lymphoma(fields):
@@ -123,9 +126,10 @@ def test_a_very_pale_lymphoma(fields):
         assert (tiles.named(), tiles.fat.any()) == ([""] * 9, False)
 
 
+@pytest.mark.slow
 def test_a_real_node(real):
     [tiles] = map(judge, opened(real, "node, H&E"))
-    assert (tiles.faults[tiles.coverage > 0.5] > 0).mean() <= 0.05
+    assert percent_excluded(tiles) <= 0.4
     assert set(tiles.named()) == {"", "nearly empty"}
     centres = tiles.boxes[:, :2] + 112
     in_node = np.hypot(*(centres - (3900, 3700)).T) < 2000
@@ -134,10 +138,11 @@ def test_a_real_node(real):
     assert tiles.fat[between_the_nodes].mean() > 0.95
 
 
+@pytest.mark.slow
 def test_real_folds(real):
     [tiles] = map(judge, opened(real, "TCGA"))
     assert [tiles.named()[at(tiles, *point)] for point in [(110, 1900), (4150, 3250)]] == ["fold"] * 2
-    assert Counter(tiles.named())[""] >= 0.9 * len(tiles.boxes)
+    assert percent_excluded(tiles) <= 4.4
 
 
 def test_dab_is_not_a_fault(real):

@@ -1,4 +1,5 @@
 import json
+import math
 
 import pytest
 import shapely
@@ -39,7 +40,8 @@ def test_imagescope_holes_and_ellipses(tmp_path):
         f'<Annotations><Annotation Name="FL"><Regions>{regions}</Regions></Annotation></Annotations>'
     )
     (found,) = nl.read_annotations(tmp_path / "a.xml")
-    assert (found.label, found.geometry.area) == ("FL", pytest.approx(10_000 - 628, abs=3))
+    hole = 10 * 20 * 64 / 2 * math.sin(2 * math.pi / 64)  # An ellipse is read as a polygon of 64 sides.
+    assert (found.label, found.geometry.area) == ("FL", pytest.approx(10_000 - hole))
 
 
 @pytest.mark.parametrize(

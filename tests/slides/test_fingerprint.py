@@ -8,6 +8,7 @@ from napari_lymphoma.base.threads import map_ahead
 from napari_lymphoma.slides.fingerprint import (
     FINGERPRINT_BYTES,
     RECORD,
+    STEPS_PER_PIXEL,
     copies_among,
     copies_between,
     fingerprint,
@@ -116,7 +117,7 @@ def test_fingerprints_in_saved_models_stay_comparable(known):
     assert FINGERPRINT_BYTES == 1796
     assert (record["width"], record["height"]) == (448, 336)
     largest = [record[name][0] for name in ("x", "y", "size")]
-    assert largest == pytest.approx([4729, 1410, 291], abs=8)
+    assert largest == pytest.approx([4729, 1410, 291], abs=STEPS_PER_PIXEL / 2)
     assert (int(record["code"][0]) ^ 383002253885704639).bit_count() <= 4
 
 

@@ -13,6 +13,9 @@ from PIL import ExifTags, Image, ImageCms, ImageOps
 from napari_lymphoma import LymphomaError, open_slide
 from napari_lymphoma.slides.source import Box
 
+# Y and Cb are each cut to a whole number; blue is Y + 1.772 Cb, and is rounded in its turn.
+YCBCR_ROUNDING = 1 + 1.772 + 0.5
+
 
 def pixels_of(path):
     with open_slide(path) as slide:
@@ -20,23 +23,32 @@ def pixels_of(path):
         return slide.read(Box(0, 0, *slide.size)).pixels
 
 
+def largest_difference(one, other):
+    return np.abs(one.astype(float) - other).max()
+
+
 @pytest.mark.parametrize(
-    ("options", "tolerance"),
+    "options",
     [
-        ({}, 0),
-        ({"tile": None}, 0),
-        ({"tile": None, "rowsperstrip": 13, "compression": "lzw"}, 0),
-        ({"bigtiff": True}, 0),
-        ({"byteorder": ">"}, 0),
-        ({"compression": "deflate", "predictor": True}, 0),
-        ({"compression": "zstd"}, 0),
-        ({"compression": "jpeg"}, 4),
-        ({"compression": "jpeg", "compressionargs": {"outcolorspace": "rgb"}}, 4),
-        ({"compression": "jpeg2000"}, 1),
+        {},
+        {"tile": None},
+        {"tile": None, "rowsperstrip": 13, "compression": "lzw"},
+        {"bigtiff": True},
+        {"byteorder": ">"},
+        {"compression": "deflate", "predictor": True},
+        {"compression": "zstd"},
+        {"compression": "jpeg2000"},
     ],
 )
-def test_tiff_layouts(tmp_path, field, options, tolerance):
-    assert difference(pixels_of(write_tiff(tmp_path / "a.tif", field, **options)), field) <= tolerance
+def test_tiff_layouts(tmp_path, field, options):
+    assert difference(pixels_of(write_tiff(tmp_path / "a.tif", field, **options)), field) == 0
+
+
+@pytest.mark.parametrize("stored", ["ycbcr", "rgb"])
+def test_jpeg_tiles_lose_only_what_jpeg_does(tmp_path, field, stored):
+    options = {"compression": "jpeg", "compressionargs": {"outcolorspace": stored}}
+    path = write_tiff(tmp_path / "a.tif", field, **options)
+    assert difference(pixels_of(path), tifffile.imread(path)) == 0
 
 
 @pytest.mark.parametrize("tile", [None, (128, 128)])
@@ -53,7 +65,9 @@ def test_planar(tmp_path, field, tile):
 def test_pillow_modes(tmp_path, field, name, mode):
     image = Image.fromarray(field)
     (image.quantize(256) if mode == "P" else image.convert(mode)).save(tmp_path / name)
-    assert difference(pixels_of(tmp_path / name), field) < 6
+    with Image.open(tmp_path / name) as saved:
+        expected = np.asarray(saved.convert("RGB"))
+    assert largest_difference(pixels_of(tmp_path / name), expected) <= 1  # Libraries round differently.
 
 
 def test_ome_channels_follow_their_names(tmp_path, field):
@@ -98,7 +112,8 @@ def test_icc_profile_is_applied(tmp_path, field):
     stored = np.ascontiguousarray(field[..., ::-1])
     Image.fromarray(stored).save(tmp_path / "a.png", icc_profile=swapped)
     write_tiff(tmp_path / "a.tif", stored, iccprofile=swapped)
-    assert max(difference(pixels_of(tmp_path / name), field) for name in ("a.png", "a.tif")) < 1
+    for name in ("a.png", "a.tif"):
+        assert largest_difference(pixels_of(tmp_path / name), field) <= 1  # The conversion is rounded.
 
 
 @pytest.mark.parametrize("kept", [slice(5, None), slice(200)], ids=["no header", "cut short"])
@@ -125,7 +140,7 @@ def test_colours_of_compression_33003(tmp_path, field, stored, photometric, opti
     tile = imagecodecs.jpeg2k_encode(np.asarray(Image.fromarray(pixels).convert(stored)), **options)
     layout = {"shape": pixels.shape, "dtype": np.uint8, "compression": 33003, "photometric": photometric}
     path = write_tiff(tmp_path / "a.tif", iter([tile]), **layout)
-    assert difference(pixels_of(path), pixels) < 2  # YCbCr in 8 bits is rounded both ways.
+    assert largest_difference(pixels_of(path), pixels) <= (YCBCR_ROUNDING if stored == "YCbCr" else 0)
 
 
 @pytest.mark.parametrize("photometric", ["rgb", "ycbcr"])
@@ -138,7 +153,7 @@ def test_subsampled_33003_is_not_converted_twice(tmp_path, photometric):
     )
     layout = {"shape": (16, 16, 3), "dtype": np.uint8, "tile": (16, 16), "photometric": photometric}
     path = write_tiff(tmp_path / "a.tif", iter([tile]), compression=33003, **layout)
-    assert difference(pixels_of(path), (200, 90, 160)) < 2
+    assert largest_difference(pixels_of(path), (200, 90, 160)) <= YCBCR_ROUNDING
 
 
 def test_transparent_and_missing_regions_are_glass(tmp_path, field):
@@ -209,11 +224,9 @@ def test_levels_do_not_drift_and_a_label_is_no_level(tmp_path, step, subifds):
         )
     with open_slide(tmp_path / "a.tif") as slide:
         assert slide.description.sizes == ((1803, 1203), (width, height))
-        corner = slide.read(Box(1500, 900, 240, 240), (20, 20)).pixels
-    assert (
-        difference(corner, cv2.resize(pixels[900:1140, 1500:1740], (20, 20), interpolation=cv2.INTER_AREA))
-        < 4
-    )
+        left, top, side = (round(n / step) for n in (1500, 900, 240))
+        corner = slide.read(Box(1500, 900, 240, 240), (side, side)).pixels
+    assert difference(corner, small[top : top + side, left : left + side]) == 0
 
 
 def test_bounds(tmp_path, field):
@@ -282,4 +295,5 @@ def test_aperio_through_tifffile_matches_openslide(real):
     path = real / "slides/CMU-1-Small-Region.svs"
     with open_slide(path) as ours, openslide.OpenSlide(path) as theirs:
         expected = np.asarray(theirs.read_region((900, 1100), 0, (500, 500)))[..., :3]
-        assert difference(ours.read(Box(900, 1100, 500, 500)).pixels, expected) < 1
+        # The JPEG standard lets decoders differ by one level.
+        assert largest_difference(ours.read(Box(900, 1100, 500, 500)).pixels, expected) <= 1

@@ -34,9 +34,10 @@ def test_an_aperio_z_stack_is_refused_whatever_its_compression(tmp_path, field, 
     with tifffile.TiffWriter(tmp_path / "a.svs") as tiff:
         tiff.write(pixels, tile=(256, 256), compression=compression, **APERIO)
         tiff.write(pixels[::4, ::4], **APERIO)
-        tiff.write(pixels, tile=(256, 256), compression=compression, **APERIO)
+        tiff.write(pixels[::-1], tile=(256, 256), compression=compression, **APERIO)
     with nl.open_slide(tmp_path / "a.svs") as slide:
-        assert difference(slide.read(Box(0, 0, 256, 256)).pixels, pixels) < 4
+        first_plane = tifffile.imread(tmp_path / "a.svs", key=0)
+        assert difference(slide.read(Box(0, 0, 256, 256)).pixels, first_plane) == 0
         with pytest.raises(nl.LymphomaError, match="a.svs is a z-stack"):
             nl.analyse(slide, bundled)
 

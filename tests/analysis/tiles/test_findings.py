@@ -9,14 +9,15 @@ import pytest
 import shapely
 import tifffile
 from helpers import patchwork, texture, write_tiff
+from scipy.stats import binomtest
 
 import napari_lymphoma as nl
-from napari_lymphoma.analysis.tiles.disagreement import coherent_regions
-from napari_lymphoma.analysis.tiles.overlay import overlay_image, tile_colours
+from napari_lymphoma.analysis.tiles.disagreement import BY_CHANCE, coherent_regions
+from napari_lymphoma.analysis.tiles.overlay import FINEST, overlay_image, tile_colours
 from napari_lymphoma.formats import maps
 from napari_lymphoma.formats.table import read_tiles
 from napari_lymphoma.slides.source import Box
-from napari_lymphoma.slides.tissue import Tissue, extended
+from napari_lymphoma.slides.tissue import Tissue, extended, find_tissue
 
 CHANCE = "no better than chance on new patients"
 
@@ -34,7 +35,10 @@ def test_a_slide_that_is_40_percent_lymphoma_is_mixed_and_says_where(naming_mode
     assert (result.call, result.findings.verdict.is_mixed) == ("uncertain", True)
     assert result.answer.startswith("Mixed: ")
     shares, (region,) = result.findings.shares, result.findings.regions
-    assert (shares["Paracortex"], shares["Follicle"]) == pytest.approx((0.6, 0.4), abs=0.11)
+    drawn = np.array([1, 1, 1, 0, 0] * 4)
+    assert result.leading.tolist() == drawn.tolist()
+    judged = np.bincount(drawn[result.is_judged]) / len(drawn)
+    assert [shares["Follicle"], shares["Paracortex"]] == pytest.approx(judged.tolist())
     assert (region.label, region.box) == (0, (672, 0, 448, 896))
     assert "mm² at the right leans to Follicle." in result.headline
     assert result.headline.count("unseen cases that leaned to") == 2
@@ -54,14 +58,16 @@ def test_a_small_focus_withholds_the_name(drawn_model, naming_model):
 def test_scattered_mistakes_are_not_a_region(side, share):
     rng = np.random.default_rng(0)
     found = sum(coherent_regions(rng.random((side, side)) < share, side**2).any() for _ in range(200))
-    assert found <= 0.1 * 200
+    assert binomtest(found, 200, BY_CHANCE, alternative="greater").pvalue > 0.01
 
 
 def test_unfamiliar_tissue_is_mentioned_though_it_is_under_half(drawn_model):
-    result = analysed(drawn_model, "PPPSS", "PPSSS", "PPPSS", "PPPSS")
+    rows = "PPPSS", "PPSSS", "PPPSS", "PPPSS"
+    result = analysed(drawn_model, *rows)
     assert result.answer.startswith("Uncertain, leaning to Paracortex")
     assert f"{(result.calls == -2).mean():.0%} is unfamiliar" in result.headline
-    assert result.findings.shares["unfamiliar"] >= 0.45
+    assert (result.calls[[letter == "S" for letter in "".join(rows)]] == -2).all()
+    assert result.findings.shares["unfamiliar"] == pytest.approx((result.calls == -2).mean())
 
 
 def test_an_image_that_was_taught_is_called_no_test(drawn_model, cases):
@@ -89,7 +95,8 @@ def test_the_strips_at_the_right_and_bottom_are_covered(drawn_model, tmp_path):
     assert sum(summary["area_mm2"].values()) == pytest.approx(648 * 500 * 0.5**2 / 1e6)
     assert read_tiles(tmp_path / "tiles.csv")[3] == [224, 224]
     heat = maps.read_map(tmp_path / "gradcam.ome.tif").values[0]
-    assert heat[:45, 40:58].mean() > 5 * heat[:45, :20].mean()
+    # The strip of follicle is under a third of the slide, and has more heat than all the rest.
+    assert heat[:45, 40:58].sum() > heat.sum() / 2
     assert not (heat[45:].any() or heat[:, 58:].any())
 
 
@@ -126,7 +133,7 @@ def test_what_the_model_cannot_judge_is_not_painted_explained_or_exported(drawn_
     summary, (name,) = export(result.with_guesses(), report=True)
     assert name.startswith("unfamiliar (guess ")
     painted = [(part[..., 3] > 0).mean() for part in np.hsplit(overlay_image(result.with_guesses()), 3)]
-    assert painted == pytest.approx([1, 1 / 9, 0], abs=0.02)
+    assert painted == pytest.approx([1, (FINEST // 3 / FINEST) ** 2, 0])  # A dot is a third as wide.
     assert summary["probabilities"] == export(result)[0]["probabilities"]
     export(result.with_guesses(), report=True)
     for file in ("summary.json", "report.html", "regions.geojson", "probabilities.ome.tif"):
@@ -146,12 +153,14 @@ def test_a_mask_of_the_first_scene_is_kept_and_the_others_are_found(tmp_path):
         assert extended(painted, slide).coverage(boxes).round().tolist() == [1, 0, 1]
 
 
+@pytest.mark.slow
 def test_a_real_node_stays_whole_and_in_plain_view(bundled, real):
     with nl.open_slide(real / "lymph-nodes/node-he.tif") as slide:
         result = nl.analyse(slide, bundled)
+        mostly_tissue = find_tissue(slide).coverage(result.boxes) > 0.5
     assert (result.call, result.findings.verdict.probabilities, result.details) == ("unfamiliar", None, [])
     assert (result.answer.count("."), "Retrain" in result.answer) == (1, True)
-    assert (result.faults[~result.is_fat] > 0).mean() <= 0.05
+    assert round((result.faults[mostly_tissue] > 0).mean(), 3) <= 0.004  # As in docs/tissue.md.
     assert not tile_colours(result)[~result.is_judged, 3].any()
     assert not result.is_judged[result.is_fat].any()
 
@@ -165,6 +174,7 @@ def fat(real):
         return [slide.read(Box(*box)).pixels for box in boxes.tolist()]
 
 
+@pytest.mark.slow
 def test_fat_casts_no_vote_and_is_taught_only_as_a_class_of_its_own(fat, drawn_model, linear_start, cases):
     fatty = nl.Slide.from_array(np.hstack([patchwork("PP"), *fat[:4], patchwork(".")]))
     result = nl.analyse(fatty, drawn_model)

@@ -10,7 +10,8 @@ def test_gradcam_finds_the_evidence_and_shares_one_scale(drawn_model):
     pixels[:112, 112:224] = texture("Follicle", 112, 112)
     slide, boxes = nl.Slide.from_array(pixels), np.array([[0, 0, 224, 224], [224, 0, 224, 224]])
     mixed, pure = nl.tile_heatmaps(slide, drawn_model, boxes, unfamiliar=True)[:, 0]
-    assert mixed[:10, 10:].mean() > 5 * max(mixed[10:].mean(), mixed[:, :10].mean(), pure.mean())
+    # The follicle is an eighth of the two tiles, and has more heat than all the rest.
+    assert mixed[:10, 10:].sum() > (mixed.sum() + pure.sum()) / 2
     assert np.allclose(nl.tile_heatmaps(slide, drawn_model, boxes[1:])[0, 0], pure, atol=1e-4)
 
 

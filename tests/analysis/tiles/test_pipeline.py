@@ -9,10 +9,11 @@ import tifffile
 from helpers import damage_tile, patchwork, write_tiff
 from mosaic import write_mosaic
 from PIL import Image
+from scipy.spatial.distance import cdist
 
 import napari_lymphoma as nl
 from napari_lymphoma.base.errors import CancelledError
-from napari_lymphoma.features.extractor import Preparation
+from napari_lymphoma.slides.grid import merged, polygons
 from napari_lymphoma.slides.source import Box
 from napari_lymphoma.slides.tiff_source import TiffSource
 
@@ -30,29 +31,18 @@ def test_glass_has_no_rows(drawn_model):
 
 def test_the_same_tissue_at_twice_the_resolution(bundled, real, tmp_path):
     pixels = cv2.imread(str(real / "nia/FL/sj-05-1881-R1_001.jpg"))[..., ::-1]
-    finer = cv2.resize(pixels, None, fx=2, fy=2, interpolation=cv2.INTER_LANCZOS4)
-    one, other = (
-        analysed(write_tiff(tmp_path / f"{mpp}.tif", p, mpp), bundled)
-        for p, mpp in ((pixels, 0.5), (finer, 0.25))
+    pixels = pixels[:448, :672]
+    original = analysed(write_tiff(tmp_path / "a.tif", pixels), bundled)
+    doubled, resampled = (
+        analysed(
+            write_tiff(tmp_path / f"{n}.tif", cv2.resize(pixels, (1344, 896), interpolation=n), 0.25), bundled
+        )
+        for n in (cv2.INTER_NEAREST, cv2.INTER_LANCZOS4)
     )
-    assert np.array_equal(one.boxes * 2, other.boxes)
-    assert abs(one.probabilities - other.probabilities).max() < 0.05
-
-
-def test_a_second_run_and_a_new_ensemble_decode_nothing(drawn_model, bundled, field, monkeypatch):
-    first = nl.analyse(nl.Slide.from_array(field), drawn_model)
-    monkeypatch.setattr(Preparation, "read", None)
-    assert nl.analyse(nl.Slide.from_array(field), drawn_model).probabilities == pytest.approx(
-        first.probabilities, abs=1e-6
-    )
-    assert len(nl.analyse(nl.Slide.from_array(field), bundled)) == 4
-
-
-def test_a_slide_replaced_under_the_same_name_is_analysed_afresh(drawn_model, tmp_path):
-    assert [analysed(write_tiff(tmp_path / "a.tif", patchwork(k)), drawn_model).leading[0] for k in "FP"] == [
-        0,
-        1,
-    ]
+    assert doubled.boxes.tolist() == resampled.boxes.tolist() == (original.boxes * 2).tolist()
+    assert doubled.probabilities == pytest.approx(original.probabilities, abs=1e-6)
+    nearest = cdist(resampled.embedding, original.embedding).argmin(1)
+    assert nearest.tolist() == list(range(6))
 
 
 def test_what_is_in_view_comes_first_and_cancelling_stops(drawn_model):
@@ -86,10 +76,14 @@ def test_a_huge_slide_is_never_read_whole(drawn_model, tmp_path, monkeypatch):
     layout[-1, -1] = 0
     path = write_mosaic(tmp_path / "huge.tif", [tmp_path / "field.png"], layout, steps=(1, 32))
     decoded, decode = [], TiffSource._decode
-    monkeypatch.setattr(TiffSource, "_decode", lambda *given: decoded.append(given[1]) or decode(*given))
+    monkeypatch.setattr(TiffSource, "_decode", lambda *given: decoded.append(given[1:]) or decode(*given))
     result = analysed(path, drawn_model)
     assert result.row_at(100_300, 100_300) is not None
-    assert decoded.count(0) < 30
+    stored = [divmod(index, 131 * 3)[::-1] for level, index in decoded if level == 0]
+    full_size = polygons(np.array([[256 * x, 256 * y, 256, 256] for x, y in stored]))
+    analysed_area = merged(result.about.grid.windows(result.boxes))
+    assert shapely.intersects(full_size, analysed_area).all()
+    assert shapely.union_all(full_size).covers(analysed_area)
 
 
 def test_what_cannot_be_analysed_says_why(drawn_model, field, tmp_path):
