@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_lymphoma.analysis.tiles import review
 from napari_lymphoma.analysis.tiles.findings import UNFAMILIAR_MEANS
-from napari_lymphoma.analysis.tiles.heatmap import blended, tile_heatmaps
+from napari_lymphoma.analysis.tiles.heatmap import blended, stream_heatmaps
 from napari_lymphoma.analysis.tiles.overlay import Colours, legend
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.models.model import Model
@@ -21,6 +21,23 @@ def _shown_size(box: np.ndarray) -> tuple[int, int]:
     return width, height
 
 
+def _typical_tiles(slide: Slide, model: Model, result: TileMap, device: str) -> list[tuple[str, str]]:
+    """(picture, caption) of each class's most typical tile, beside its Grad-CAM if the model has one."""
+    rows = np.concatenate([review.typical(result, label, 1) for label in range(len(result.classes))])
+    heatmaps: dict[int, np.ndarray] = {}
+    if model.explainer:
+        for batch, maps in stream_heatmaps(slide, model, result, rows, device):
+            heatmaps.update(zip(batch.tolist(), maps, strict=True))
+    examples = []
+    for row in rows.tolist():
+        box = result.boxes[row]
+        tile = slide.read(Box(*box.tolist()), _shown_size(box)).pixels
+        if row in heatmaps:
+            tile = np.hstack([tile, blended(tile, heatmaps[row][result.leading[row]])])
+        examples.append((data_uri(tile), result.describe_tile(row)))
+    return examples
+
+
 def write_case_report(
     slide: Slide,
     model: Model,
@@ -29,14 +46,7 @@ def write_case_report(
     colours: Colours | None = None,
     device: str = "auto",
 ) -> None:
-    examples = []
-    for label in range(len(result.classes)):
-        for row in review.typical(result, label, 1):
-            tile = slide.read(Box(*result.boxes[row].tolist()), _shown_size(result.boxes[row])).pixels
-            if model.explainer:
-                heat = tile_heatmaps(slide, model, result.boxes[[row]], device)[0, label]
-                tile = np.hstack([tile, blended(tile, heat)])
-            examples.append((data_uri(tile), result.describe_tile(row)))
+    """Write one self-contained HTML page: the answer, the map, typical tiles and the model's card."""
     write_page(
         path,
         "case.html",
@@ -45,6 +55,7 @@ def write_case_report(
         unfamiliar_means=UNFAMILIAR_MEANS,
         overview=data_uri(overview_figure(slide, result, colours, titled=False)),
         legend=legend(result, colours),
-        examples=examples,
+        examples=_typical_tiles(slide, model, result, device),
+        has_gradcam=model.explainer is not None,
         facts=model.facts(),
     )

@@ -1,80 +1,32 @@
-"""A result's folder. summary.json is removed first and written last, so it marks a finished one."""
+"""A result's folder. It is replaced whole or not at all, and summary.json marks a finished one."""
 
 import json
+import logging
 from collections.abc import Sequence
-from itertools import chain
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from napari_lymphoma.analysis.tiles.overlay import Colours
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
+from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import write_text
 from napari_lymphoma.base.progress import Progress, Step, silent
-from napari_lymphoma.base.versions import versions
 from napari_lymphoma.formats import geojson, maps
-from napari_lymphoma.formats.table import write_tiles
+from napari_lymphoma.formats.table import is_tile_table, write_tiles
 from napari_lymphoma.formats.tilemap_file import SUFFIX, save_tilemap
-from napari_lymphoma.models.card import RESEARCH_USE
 from napari_lymphoma.models.model import Model
+from napari_lymphoma.reports.staging import FileSet
+from napari_lymphoma.reports.summary import summarise
 from napari_lymphoma.slides.annotations import Annotation
 from napari_lymphoma.slides.slide import Slide
 
-FORMAT_VERSION = 2
 SUMMARY, TILEMAP, GRADCAM, REPORT = "summary.json", f"result{SUFFIX}", "gradcam.ome.tif", "report.html"
-ANNOTATIONS, TILE_OBJECTS = "annotations.geojson", "tiles.geojson"
-ALWAYS = ("tiles.csv", "regions.geojson", "overview.png", "probabilities.ome.tif", "classes.ome.tif", TILEMAP)
-
-
-def _evidence(result: TileMap) -> dict[str, Any] | None:
-    evidence = result.about.calibration.evidence
-    if evidence is None:
-        return None
-    return {
-        name: {"leaned": evidence.leaned[n], "right": evidence.right[n], "interval": evidence.interval(n)}
-        for n, name in enumerate(result.classes)
-    }
-
-
-def summarise(result: TileMap) -> dict[str, Any]:
-    about, findings = result.about, result.findings
-    probabilities = findings.verdict.probabilities
-    return {
-        "format_version": FORMAT_VERSION,
-        "slide": about.slide,
-        "slide_identity": about.identity,
-        "slide_revision": about.revision,
-        "call": result.call,
-        "message": result.headline,
-        "probabilities": (
-            None if probabilities is None else dict(zip(result.classes, probabilities.tolist(), strict=True))
-        ),
-        "evidence": _evidence(result),
-        "mixed": findings.verdict.is_mixed,
-        "area_share": findings.shares,
-        "disagreeing_regions": [
-            {"class": result.classes[region.label], "area_mm2": region.mm2, **region.box._asdict()}
-            for region in findings.regions
-        ],
-        "whole_slide": about.complete,
-        "guesses": about.guesses,
-        "tiles": result.counts(),
-        "area_mm2": result.areas(),
-        "uncertain_leaning_mm2": result.leaning_areas(),
-        "fat_mm2": float(result.mm2[result.is_fat].sum()),
-        "excluded_tiles": result.fault_counts(),
-        "mpp": about.scale.x,
-        "mpp_y": about.scale.y,
-        "mpp_source": about.scale.source,
-        "model": {
-            "name": about.card.name,
-            "identity": about.card.identity,
-            "validated": about.card.validated,
-            "caution": about.card.caution,
-            "accuracy": about.card.headline,
-        },
-        "versions": versions(),
-        "use": RESEARCH_USE,
-    }
+TILES, ANNOTATIONS, TILE_OBJECTS = "tiles.csv", "annotations.geojson", "tiles.geojson"
+ALWAYS = (TILES, "regions.geojson", "overview.png", "probabilities.ome.tif", "classes.ome.tif", TILEMAP)
+# The tile table arrives first, because it tells `find_slides` that the images beside it are not slides.
+FILES = (*ALWAYS, ANNOTATIONS, TILE_OBJECTS, GRADCAM, REPORT, SUMMARY)
+log = logging.getLogger(__name__)
 
 
 def write_result(
@@ -90,10 +42,14 @@ def write_result(
     annotations: Sequence[Annotation] = (),
     colours: Colours | None = None,
     job: dict[str, Any] | None = None,
+    keep_other_slides: bool = False,
     device: str = "auto",
     progress: Progress = silent,
 ) -> dict[str, Any]:
     """Write a result's files into a folder.
+
+    An earlier result there is replaced whole, or, if anything fails, not at all. Other files stay.
+    If one of them has a name that the result needs, it is renamed: `report (kept).html`.
 
     Parameters
     ----------
@@ -101,6 +57,7 @@ def write_result(
         A slide, and what `analyse` made of it with that model. For guesses on unfamiliar tissue,
         pass `result.with_guesses()`.
     folder : str or Path
+        Made if need be.
     gradcam, report, tile_objects : bool
         Also write `gradcam.ome.tif`, `report.html` and `tiles.geojson`.
     unjudged : bool
@@ -111,6 +68,8 @@ def write_result(
         `#rrggbb` by class.
     job : dict, optional
         Stored in the summary, to recognise a rerun.
+    keep_other_slides : bool
+        Refuse to replace the result of a different slide.
     device, progress
         As for `analyse`.
 
@@ -118,36 +77,60 @@ def write_result(
     -------
     dict
         The content of `summary.json`.
+
+    Raises
+    ------
+    LymphomaError
+        If a file cannot be written, or `keep_other_slides` forbids it.
+
+    Examples
+    --------
+    >>> import napari_lymphoma as nl
+    >>> model = nl.load_model()
+    >>> with nl.open_slide("node.svs") as slide:
+    ...     result = nl.analyse(slide, model)
+    ...     summary = nl.write_result(slide, model, result, "results/node", report=True)
+    >>> summary["slide"]
+    'node.svs'
     """
+    # Here, because matplotlib is slow to import and readers of results do not need it.
     from napari_lymphoma.reports.case_report import write_case_report
     from napari_lymphoma.reports.figure import overview_figure, save_figure
 
     folder = Path(folder)
+    files = FileSet(folder, FILES)
     progress(Step("Writing the result"))
-    for stale in chain(
-        (folder / name for name in (SUMMARY, GRADCAM, REPORT, TILE_OBJECTS)), folder.glob(".*.part")
-    ):
-        stale.unlink(missing_ok=True)
-    table, regions, overview, probabilities, classes, tilemap = (folder / name for name in ALWAYS)
-    write_tiles(result, table)
-    geojson.write_geojson(regions, geojson.result_features(result, colours, unjudged=unjudged))
-    save_figure(overview_figure(slide, result, colours), overview)
-    maps.write_probability_map(result, probabilities)
-    maps.write_class_map(result, classes)
-    save_tilemap(result, tilemap)
-    if annotations:
-        geojson.write_geojson(
-            folder / ANNOTATIONS, geojson.annotation_features(annotations, result.about.origin, colours)
-        )
-    if tile_objects:
-        tiles = geojson.result_features(result, colours, tiles=True, unjudged=unjudged)
-        geojson.write_geojson(folder / TILE_OBJECTS, tiles)
-    if gradcam:
-        maps.write_gradcam(slide, model, result, folder / GRADCAM, device, progress)
-    if report:
-        write_case_report(slide, model, result, folder / REPORT, colours, device)
-    summary = summarise(result) | ({"job": job} if job else {})
-    write_text(folder / SUMMARY, json.dumps(summary, indent=1, ensure_ascii=False))
+    with files.staging(progress) as staged:
+        if keep_other_slides and _is_of_another_slide(read_summary(folder), slide, job or {}):
+            raise LymphomaError(f"{folder} holds another slide's result; choose a different folder.")
+        for litter in folder.glob(f".{'[0-9a-f]' * 32}.part"):  # Version 0.1.0 left these when it was killed.
+            litter.unlink(missing_ok=True)
+        table, regions, overview, probabilities, classes, tilemap = (staged / name for name in ALWAYS)
+        write_tiles(result, table)
+        geojson.write_geojson(regions, geojson.result_features(result, colours, unjudged=unjudged))
+        save_figure(overview_figure(slide, result, colours), overview)
+        maps.write_probability_map(result, probabilities)
+        maps.write_class_map(result, classes)
+        save_tilemap(result, tilemap)
+        if annotations:
+            labels = geojson.annotation_features(annotations, result.about.origin, colours)
+            geojson.write_geojson(staged / ANNOTATIONS, labels)
+        if tile_objects:
+            tiles = geojson.result_features(result, colours, tiles=True, unjudged=unjudged)
+            geojson.write_geojson(staged / TILE_OBJECTS, tiles)
+        if gradcam:
+            maps.write_gradcam(slide, model, result, staged / GRADCAM, device, progress)
+        if report:
+            write_case_report(slide, model, result, staged / REPORT, colours, device)
+        written = [name for name in FILES if name == SUMMARY or (staged / name).exists()]
+        summary = summarise(result) | {"files": written} | ({"job": job} if job else {})
+        write_text(staged / SUMMARY, json.dumps(summary, indent=1, ensure_ascii=False))
+
+        earlier = _files_of_earlier_result(folder)
+        for name in written:
+            if (folder / name).exists() and name not in earlier:
+                _set_aside(folder / name)
+        files.swap(earlier)
     return summary
 
 
@@ -157,3 +140,38 @@ def read_summary(folder: Path) -> dict[str, Any]:
         return dict(json.loads((folder / SUMMARY).read_text("utf-8")))
     except (OSError, ValueError, TypeError):
         return {}
+
+
+def recover_result(folder: Path) -> None:
+    """If a writer was killed in this folder, restore the last finished result and remove the litter."""
+    FileSet(folder, FILES).recover()
+
+
+def _is_of_another_slide(summary: dict[str, Any], slide: Slide, job: dict[str, Any]) -> bool:
+    """A file that was edited or scanned again has other content, but is still the same input."""
+    is_same_input = "input" in job and summary.get("job", {}).get("input") == job["input"]
+    return not is_same_input and summary.get("slide_identity", slide.identity) != slide.identity
+
+
+def _files_of_earlier_result(folder: Path) -> list[str]:
+    """Names alone do not tell: an annotations.geojson or a report.html may be the user's own."""
+    summary = read_summary(folder)
+    if "slide_identity" in summary and "files" in summary:
+        names = [name for name in FILES if name in summary["files"]]
+    elif "slide_identity" in summary or ((folder / TILES).is_file() and is_tile_table(folder / TILES)):
+        # Version 0.1.0 listed no files. Its `predict`, which stored a job, wrote no annotations.
+        names = [name for name in FILES if not (name == ANNOTATIONS and "job" in summary)]
+    else:
+        names = []
+    return [name for name in names if (folder / name).is_file()]
+
+
+def _set_aside(path: Path) -> None:
+    stem, suffixes = path.name.split(".", 1)
+    for n in count(1):
+        note = "kept" if n == 1 else f"kept {n}"
+        kept = path.with_name(f"{stem} ({note}).{suffixes}")
+        if not kept.exists():
+            path.rename(kept)
+            log.warning("%s was not part of a result, and is now named %s.", path, kept.name)
+            return

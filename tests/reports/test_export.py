@@ -1,6 +1,12 @@
 import csv
 import json
+import os
+import re
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -104,17 +110,129 @@ def test_the_report_is_self_contained_text_and_nothing_leaks(exported):
     assert not [word for word in (b"U0VDUkVU", b"leica", str(exported[1].parent).encode()) if word in content]
 
 
-def test_a_full_disk_leaves_no_result_that_looks_finished(drawn_model, field, tmp_path, monkeypatch):
-    slide = nl.Slide.from_array(field)
-    result = nl.analyse(slide, drawn_model)
-    nl.write_result(slide, drawn_model, result, tmp_path)
-    table = (tmp_path / "tiles.csv").read_bytes()
+@pytest.mark.parametrize("word", [r"\bcall", r"\bP\("])
+def test_the_report_has_no_jargon(exported, word):
+    text = re.sub(r"<[^>]*>", " ", (exported[1] / "report.html").read_text("utf-8"))
+    assert not re.search(word, text, re.IGNORECASE)
+
+
+@pytest.fixture(scope="module")
+def two(drawn_model):
+    """The first three arguments of `write_result`, for two different slides."""
+    slides = [nl.Slide.from_array(patchwork(rows)) for rows in ("F", "PP")]
+    return [(slide, drawn_model, nl.analyse(slide, drawn_model)) for slide in slides]
+
+
+LABELS = [nl.Annotation(shapely.box(0, 0, 9, 9), "Follicle")]
+PLAIN = {*results.ALWAYS, "summary.json"}
+
+
+def contents(folder):
+    return {path.name: path.is_file() and path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize("is_from_0_1_0", [False, True])
+def test_our_earlier_files_go_and_hers_stay(two, tmp_path, is_from_0_1_0):
+    summary = nl.write_result(*two[0], tmp_path, annotations=LABELS, tile_objects=True, report=True)
+    if is_from_0_1_0:
+        summary.pop("files", None)
+        (tmp_path / "summary.json").write_text(json.dumps(summary))
+        (tmp_path / f".{'a' * 32}.part").touch()
+    (tmp_path / "notes.txt").write_text("hers")
+    (tmp_path / "photos").mkdir()
+    nl.write_result(*two[1], tmp_path)
+    assert set(contents(tmp_path)) == PLAIN | {"notes.txt", "photos"}
+
+
+def test_her_files_survive_though_they_have_our_names(two, tmp_path):
+    for name in ("annotations.geojson", "report.html", "overview.png"):
+        (tmp_path / name).write_text("hers")
+    for each in two:
+        nl.write_result(*each, tmp_path)
+    hers = {name for name, content in contents(tmp_path).items() if content == b"hers"}
+    assert hers == {"annotations.geojson", "report.html", "overview (kept).png"}
+
+
+def test_a_full_disk_keeps_the_earlier_result(two, tmp_path, monkeypatch):
+    nl.write_result(*two[0], tmp_path)
+    before = contents(tmp_path)
 
     def full(descriptor):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr("os.fsync", full)
-    with pytest.raises(nl.LymphomaError, match="tiles.csv: No space left on device"):
-        nl.write_result(slide, drawn_model, result, tmp_path)
-    assert (results.read_summary(tmp_path), list(tmp_path.glob(".*"))) == ({}, [])
-    assert (tmp_path / "tiles.csv").read_bytes() == table
+    with pytest.raises(nl.LymphomaError, match=re.escape(f"{tmp_path / 'tiles.csv'}: No space left")):
+        nl.write_result(*two[1], tmp_path)
+    assert contents(tmp_path) == before
+
+
+def test_a_table_that_is_open_in_excel_keeps_the_earlier_result(two, tmp_path, monkeypatch):
+    nl.write_result(*two[0], tmp_path)
+    before, move, table = contents(tmp_path), Path.replace, tmp_path / "tiles.csv"
+
+    def as_windows_moves(source, target):
+        if table in (source, target):
+            raise PermissionError(13, "It is in use", str(source))
+        return move(source, target)
+
+    monkeypatch.setattr(Path, "replace", as_windows_moves)
+    with pytest.raises(nl.LymphomaError, match="tiles.csv: It is in use"):
+        nl.write_result(*two[1], tmp_path)
+    assert contents(tmp_path) == before
+
+
+def test_a_kill_at_any_moment_leaves_one_whole_result(two, tmp_path, monkeypatch):
+    """A copy of the folder, taken before each change to it, is what a kill would leave then."""
+    folder, kills, copying = tmp_path / "out", [], threading.Lock()
+    nl.write_result(*two[0], folder, annotations=LABELS)
+    (folder / "notes.txt").write_text("hers")
+    old = contents(folder)
+
+    def copy_before(change):
+        def changing(*given, **options):
+            if not copying.locked():
+                with copying:
+                    kills.append(shutil.copytree(folder, tmp_path / str(len(kills))))
+            return change(*given, **options)
+
+        return changing
+
+    with monkeypatch.context() as patch:
+        for name in ("replace", "unlink", "rmdir", "mkdir"):
+            patch.setattr(os, name, copy_before(getattr(os, name)))
+        nl.write_result(*two[1], folder, tile_objects=True)
+        new = contents(folder)
+        # Restoring can be killed too. Start it from a swap that lacks only its last step.
+        unfinished = [kill for kill in kills if not (kill / "summary.json").exists()]
+        folder = unfinished[-1]
+        results.recover_result(folder)
+    assert contents(folder) == old
+    for kill in kills:
+        visible = {name: content for name, content in contents(kill).items() if not name.startswith(".")}
+        assert "summary.json" not in visible or visible in (old, new)
+        results.recover_result(kill)
+        assert contents(kill) in (old, new)
+
+
+def test_two_writers_take_turns(two, tmp_path, monkeypatch):
+    nl.write_result(*two[1], tmp_path / "alone")
+    folder, write, second, is_waiting = tmp_path / "shared", maps.write_class_map, [], threading.Event()
+
+    def note(step):
+        if step.stage.startswith("Waiting"):
+            is_waiting.set()
+
+    def start_second_writer_half_way(result, path):
+        if result is two[0][2]:
+            second.append(pool.submit(nl.write_result, *two[1], folder, progress=note))
+            second[0].add_done_callback(lambda _: is_waiting.set())
+            assert is_waiting.wait(60)
+        write(result, path)
+
+    monkeypatch.setattr(maps, "write_class_map", start_second_writer_half_way)
+    with ThreadPoolExecutor(1) as pool:
+        nl.write_result(*two[0], folder, annotations=LABELS)
+        second[0].result(60)
+    found, expected = contents(folder), contents(tmp_path / "alone")
+    assert set(found) == PLAIN
+    assert (found["summary.json"], found["tiles.csv"]) == (expected["summary.json"], expected["tiles.csv"])

@@ -1,0 +1,132 @@
+"""One slide's work, as data that can be sent to another process or machine."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_lymphoma.analysis.tiles.pipeline import analyse
+from napari_lymphoma.base.errors import CancelledError, LymphomaError, describe
+from napari_lymphoma.base.progress import Progress, silent
+from napari_lymphoma.models.model import Model
+from napari_lymphoma.models.model_file import load_model
+from napari_lymphoma.reports.result_folder import ALWAYS, GRADCAM, read_summary, recover_result, write_result
+from napari_lymphoma.reports.summary import FORMAT_VERSION
+from napari_lymphoma.slides.opening import open_slide
+from napari_lymphoma.slides.slide import Slide
+from napari_lymphoma.slides.tissue import Tissue
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Job:
+    """Analyse `slide` and write its result in `folder`. The options are those of `predict`."""
+
+    slide: Path
+    folder: Path
+    model: str
+    """`default`, or the path of a model file."""
+    model_identity: str
+    """From its card, so that a worker notices if that path holds another model."""
+    mpp: float | None = None
+    gradcam: bool = False
+    device: str = "auto"
+    guesses: bool = False
+    unjudged: bool = False
+    load_tissue: Callable[[], Tissue | None] | None = None
+    """Gives the user's tissue mask, if any. It must pickle, as a `functools.partial` does.
+
+    A function, so that the masks of 500 slides are not all in memory at once.
+    """
+    feature_folder: Path | None = None
+    """Where to keep the slide's features. Without one they go in the shared cache."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a job ended."""
+
+    job: Job
+    status: str
+    """`analysed`, `skipped` (finished before) or `failed`."""
+    summary: dict[str, Any] = field(default_factory=dict)
+    """The content of summary.json. Empty on failure, though an earlier result stays in the folder."""
+    error: str = ""
+
+
+def input_key(slide: Path) -> str:
+    """Tells two inputs of one name apart without putting a path in the result."""
+    return hashlib.sha256(os.fsencode(slide.resolve())).hexdigest()[:16]
+
+
+def run_job(job: Job, progress: Progress = silent) -> Outcome:
+    """Do a job, unless its folder has the result already. A failure is returned, not raised."""
+    try:
+        model = _model(job.model, job.model_identity)
+        with open_slide(job.slide, job.mpp) as slide:
+            return _run(job, replace(slide, feature_folder=job.feature_folder), model, progress)
+    except CancelledError:
+        raise
+    except Exception as error:  # One slide must not stop five hundred.
+        if not isinstance(error, LymphomaError | OSError):
+            log.exception("Unexpected failure on %s", job.slide)
+        return Outcome(job, "failed", error=describe(error))
+
+
+def _run(job: Job, slide: Slide, model: Model, progress: Progress) -> Outcome:
+    tissue = job.load_tissue() if job.load_tissue else None
+    options = {"mpp": job.mpp, "guesses": job.guesses, "unjudged": job.unjudged, "tissue": _digest(tissue)}
+    recover_result(job.folder)
+    earlier = read_summary(job.folder)
+    if _is_finished(job, slide, options, earlier):
+        return Outcome(job, "skipped", earlier)
+    result = analyse(slide, model, tissue=tissue, device=job.device, progress=progress)
+    summary = write_result(
+        slide,
+        model,
+        result.with_guesses(job.guesses),
+        job.folder,
+        gradcam=job.gradcam,
+        unjudged=job.unjudged,
+        job={"input": input_key(job.slide), **options},
+        keep_other_slides=True,  # An export may have taken the folder during the analysis.
+        device=job.device,
+        progress=progress,
+    )
+    return Outcome(job, "analysed", summary)
+
+
+def _is_finished(job: Job, slide: Slide, options: dict[str, Any], summary: dict[str, Any]) -> bool:
+    if summary.get("format_version") != FORMAT_VERSION:
+        return False
+    needed = (*ALWAYS, GRADCAM) if job.gradcam else ALWAYS
+    return (
+        summary["slide_revision"] == slide.revision
+        and summary["model"]["identity"] == job.model_identity
+        and all(summary.get("job", {}).get(name) == value for name, value in options.items())
+        and all((job.folder / name).exists() for name in needed)
+    )
+
+
+def _digest(tissue: Tissue | None) -> str | None:
+    """Stored with the result, so that a slide is analysed again once its mask is edited."""
+    if tissue is None:
+        return None
+    digest = hashlib.sha256(f"{tissue.mask.shape} {tissue.step}".encode())
+    digest.update(np.packbits(tissue.mask > 0).tobytes())
+    return digest.hexdigest()[:16]
+
+
+@lru_cache(1)
+def _model(source: str, identity: str) -> Model:
+    model = load_model(source)
+    if model.card.identity != identity:
+        raise LymphomaError(f"The model {source} is not the same here as where the job was started.")
+    return model
