@@ -4,28 +4,33 @@ visibility: public
 categories: [Annotation, IO, Segmentation, Visualization]
 contributions:
   commands:
+    - id: napari-lymphoma.cases
+      title: List the cases of a project
+      python_name: napari_lymphoma.viewer.plugin.docks:CasesDock
     - id: napari-lymphoma.analyse
       title: Analyse a slide
-      python_name: napari_lymphoma.viewer.analyse_dock:AnalyseDock
+      python_name: napari_lymphoma.viewer.plugin.docks:AnalyseDock
     - id: napari-lymphoma.explore
       title: Explore the result
-      python_name: napari_lymphoma.viewer.explore_dock:ExploreDock
+      python_name: napari_lymphoma.viewer.plugin.docks:ExploreDock
     - id: napari-lymphoma.retrain
       title: Label and retrain
-      python_name: napari_lymphoma.viewer.retrain_dock:RetrainDock
+      python_name: napari_lymphoma.viewer.plugin.docks:RetrainDock
     - id: napari-lymphoma.read
-      title: Open a slide, annotations or a result
-      python_name: napari_lymphoma.viewer.reader:get_reader
+      title: Open a slide, annotations, a result or a project
+      python_name: napari_lymphoma.viewer.plugin.reader:get_reader
     - id: napari-lymphoma.write_layers
       title: Export the result
-      python_name: napari_lymphoma.viewer.writers:write_layers
+      python_name: napari_lymphoma.viewer.plugin.writers:write_layers
     - id: napari-lymphoma.synthetic_sample
       title: Open the synthetic slide
-      python_name: napari_lymphoma.viewer.reader:synthetic_sample
+      python_name: napari_lymphoma.viewer.plugin.reader:synthetic_sample
     - id: napari-lymphoma.nia_sample
       title: Open the NIA fields
-      python_name: napari_lymphoma.viewer.reader:nia_sample
+      python_name: napari_lymphoma.viewer.plugin.reader:nia_sample
   widgets:
+    - command: napari-lymphoma.cases
+      display_name: Cases
     - command: napari-lymphoma.analyse
       display_name: Analyse
     - command: napari-lymphoma.explore

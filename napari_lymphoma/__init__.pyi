@@ -11,6 +11,8 @@ from .formats.manifest import read_data
 from .models.model import Model
 from .models.model_file import load_model, save_model
 from .models.recipe import Recipe
+from .project.opening import open_project
+from .project.project import Project
 from .reports.evaluation_report import write_evaluation
 from .reports.result_folder import write_result
 from .slides.annotations import Annotation
@@ -24,6 +26,7 @@ __all__ = [
     "Annotation",
     "LymphomaError",
     "Model",
+    "Project",
     "Recipe",
     "Sample",
     "Slide",
@@ -34,6 +37,7 @@ __all__ = [
     "load_model",
     "load_recipe",
     "make_recipe",
+    "open_project",
     "open_slide",
     "predict",
     "read_annotations",

@@ -43,15 +43,15 @@ def _has_display() -> bool:
     return bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")) and not offscreen
 
 
-def view(files: list[Path], model: Path | None = None) -> None:
+def view(files: list[Path]) -> None:
     if not _has_display():
         raise LymphomaError("There is no display to open a window on; `predict` works without one.")
     # By name, because nothing below the viewer may depend on Qt.
     try:
-        launch = import_module("napari_lymphoma.viewer.launch")
+        launch = import_module("napari_lymphoma.viewer.plugin.launch")
     except ImportError as error:
         raise LymphomaError(f"The window needs Qt; install the `all` extra ({error}).") from error
-    launch.run(files, model)
+    launch.run(files)
 
 
 def predict(
@@ -192,5 +192,5 @@ def demo(out: Path) -> int:
         api.save_model(trained, model)
     status = predict(slides, out, model or "default", gradcam=True)
     if _has_display():
-        view(slides, model or Path("default"))
+        view(slides)
     return status

@@ -1,14 +1,13 @@
-"""The user's labels, saved as they are made: a file for each slide, found by its content.
+"""A project's classes and labels, saved as they are made: a file for each slide.
 
-Every edit is a change applied under a lock to what is on disk, so two windows lose nothing.
+Every edit is applied under a lock to what is on disk, so two windows lose nothing.
 """
 
 import json
 import re
 import uuid
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,145 +17,115 @@ from shapely.geometry import shape
 
 from napari_lymphoma.analysis.tiles.overlay import class_colours
 from napari_lymphoma.base.errors import LymphomaError
-from napari_lymphoma.base.files import check_version, data_folder, read_text, write_text
-from napari_lymphoma.slides.annotations import Annotation, resolve_nesting, valid_area
-from napari_lymphoma.slides.slide import Slide
-from napari_lymphoma.training.samples import case_from_name, check_class_name
+from napari_lymphoma.base.files import write_text
+from napari_lymphoma.project.index import LOCK_SECONDS
+from napari_lymphoma.project.label_edits import Difference, edited
+from napari_lymphoma.project.stored import read_json
+from napari_lymphoma.slides.annotations import Annotation
+from napari_lymphoma.training.samples import check_class_name
 
-FORMAT_VERSION = 1
-MAX_BYTES = 512 << 20
-LABELS = "labels.json"
-
-
-@dataclass(frozen=True)
-class SlideRecord:
-    identity: str
-    name: str
-    path: str | None = None
-    """Where the slide was last seen."""
-    case: str | None = None
-    mpp: float | None = None
-    annotations: tuple[Annotation, ...] = ()
+LABELS, LABELS_VERSION = "labels.json", 2
+CLASSES_VERSION = STORE_VERSION = 1
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
 class _Change:
-    classes: dict[str, str]
-    """The class list as it was before."""
-    slides: dict[str, tuple[list[Annotation], list[Annotation]]] = field(default_factory=dict)
-    """(removed, added) for each slide."""
-    new_classes: set[str] = field(default_factory=set)
+    """One step of undo."""
+
+    slides: dict[str, Difference]
+    classes: tuple[dict[str, str], dict[str, str]] | None = None
+    """The class list before and after, if a class was renamed or removed."""
+
+    def reversed(self) -> "_Change":
+        slides = {identity: difference.reversed() for identity, difference in self.slides.items()}
+        return _Change(slides, (self.classes[1], self.classes[0]) if self.classes else None)
 
 
-def _read(path: Path, build: Callable[[dict[str, Any]], Any]) -> Any:
-    try:
-        stored = json.loads(read_text(path, MAX_BYTES))
-        check_version(stored.pop("format_version"), FORMAT_VERSION, str(path))
-        return build(stored)
-    except (ValueError, LookupError, TypeError, AttributeError, shapely.errors.ShapelyError) as error:
-        raise LymphomaError(f"{path} is damaged ({error!r}); it has been left as it is.") from error
+def _next_change(changes: list[_Change], identity: str) -> _Change | None:
+    """The latest on this slide. A change of classes is on every slide, while nothing has followed it."""
+    if changes and changes[-1].classes:
+        return changes[-1]
+    return next((change for change in reversed(changes) if identity in change.slides), None)
 
 
-def _record(stored: dict[str, Any]) -> SlideRecord:
-    annotations = [
-        Annotation(**each | {"geometry": shape(each["geometry"])}) for each in stored["annotations"]
-    ]
-    return replace(SlideRecord(**stored), annotations=tuple(annotations))
+def _annotations(stored: dict[str, Any]) -> tuple[Annotation, ...]:
+    found = []
+    for each in stored["annotations"]:
+        # Version 1 kept all the tiles of a stroke as one label, however far apart.
+        for n, part in enumerate(shapely.get_parts(shape(each["geometry"]))):
+            found.append(Annotation(**each | {"geometry": part, "key": each["key"] + f"-{n}" * (n > 0)}))
+    return tuple(found)
 
 
-def _pieces(annotation: Annotation, area: shapely.Geometry) -> list[Annotation]:
-    """An outline for each separate part, since the viewer edits one polygon at a time."""
-    area = valid_area(area)
-    parts = [] if area.is_empty else [area] if annotation.on_grid else shapely.get_parts(area)
-    # The first keeps the key, so that an edit which is already on its way still finds it.
-    return [
-        replace(annotation, geometry=p, key=uuid.uuid4().hex if n else annotation.key)
-        for n, p in enumerate(parts)
-    ]
+class Labels:
+    """Slides are given by identity. Undo and redo are for each slide, and last as long as this object."""
 
+    def __init__(self, project: Path) -> None:
+        self._project = project
+        self._done: list[_Change] = []
+        self._undone: list[_Change] = []
 
-class LabelStore:
-    def __init__(self, root: Path | None = None) -> None:
-        self.root = root or data_folder()
-        self._undo: list[_Change] = []
+    def _path(self, identity: str) -> Path:
+        return self._project / "slides" / identity / LABELS
 
-    def folder(self, identity: str) -> Path:
-        return self.root / "slides" / identity
+    def _locked(self) -> FileLock:
+        return FileLock(self._project / "labels.lock", timeout=LOCK_SECONDS)
 
     def identity(self) -> str:
-        """Marks this store's labels in a model, so that retraining can take back those since deleted."""
-        path = self.root / "store.json"
-        with self._locked():
-            if not path.exists():
-                write_text(path, json.dumps({"format_version": FORMAT_VERSION, "identity": uuid.uuid4().hex}))
-            return str(_read(path, lambda stored: stored["identity"]))
+        """Marks these labels in a model, so that retraining can take back those since deleted."""
+        path = self._project / "store.json"
+        if not path.exists():
+            with self._locked():
+                if not path.exists():
+                    stored = {"format_version": STORE_VERSION, "identity": uuid.uuid4().hex}
+                    write_text(path, json.dumps(stored))
+        return read_json(path, STORE_VERSION, lambda stored: str(stored["identity"]))
+
+    def read(self, identity: str) -> tuple[Annotation, ...]:
+        """A slide's labels, each one polygon."""
+        path = self._path(identity)
+        return read_json(path, LABELS_VERSION, _annotations) if path.exists() else ()
+
+    def labelled(self) -> list[str]:
+        """The slides that have a file of labels."""
+        return sorted(path.parent.name for path in self._project.glob(f"slides/*/{LABELS}"))
+
+    def _save(self, identity: str, labels: tuple[Annotation, ...]) -> None:
+        if not labels:
+            self._path(identity).unlink(missing_ok=True)
+            return
+        annotations = [
+            {
+                "key": label.key,
+                "label": label.label,
+                "name": label.name,
+                "on_grid": label.on_grid,
+                "geometry": label.geometry.__geo_interface__,
+            }
+            for label in labels
+        ]
+        stored = {"format_version": LABELS_VERSION, "annotations": annotations}
+        write_text(self._path(identity), json.dumps(stored))
 
     def classes(self) -> dict[str, str]:
         """Name -> colour."""
-        path = self.root / "classes.json"
-        return _read(path, lambda stored: dict(stored["classes"])) if path.exists() else {}
-
-    def find(self, identity: str) -> SlideRecord | None:
-        path = self.folder(identity) / LABELS
-        return _read(path, _record) if path.exists() else None
-
-    def record(self, slide: Slide) -> SlideRecord:
-        found = self.find(slide.identity) or SlideRecord(slide.identity, "", case=case_from_name(slide.name))
-        return replace(found, name=slide.name, path=str(slide.path.resolve()) if slide.path else found.path)
-
-    def records(self) -> list[SlideRecord]:
-        return [_read(path, _record) for path in sorted(self.root.glob(f"slides/*/{LABELS}"))]
-
-    def _save(self, record: SlideRecord) -> None:
-        annotations = [
-            {
-                "key": a.key,
-                "label": a.label,
-                "name": a.name,
-                "on_grid": a.on_grid,
-                "geometry": a.geometry.__geo_interface__,
-            }
-            for a in record.annotations
-        ]
-        stored = {"format_version": FORMAT_VERSION, **vars(record), "annotations": annotations}
-        write_text(self.folder(record.identity) / LABELS, json.dumps(stored))
+        path = self._project / "classes.json"
+        return (
+            read_json(path, CLASSES_VERSION, lambda stored: dict(stored["classes"])) if path.exists() else {}
+        )
 
     def _save_classes(self, classes: dict[str, str]) -> None:
-        write_text(
-            self.root / "classes.json", json.dumps({"format_version": FORMAT_VERSION, "classes": classes})
-        )
+        stored = {"format_version": CLASSES_VERSION, "classes": classes}
+        write_text(self._project / "classes.json", json.dumps(stored))
 
-    def _locked(self) -> FileLock:
-        self.root.mkdir(parents=True, exist_ok=True)
-        return FileLock(self.root / "labels.lock", timeout=30)
-
-    @contextmanager
-    def _changing(self) -> Iterator[_Change]:
-        with self._locked():
-            change = _Change(self.classes())
-            try:
-                yield change
-            finally:
-                now = self.classes()
-                change.new_classes = set(now) - set(change.classes)
-                if change.slides or now != change.classes:
-                    self._undo.append(change)
-
-    def _swap(self, record: SlideRecord, removed: list[Annotation], added: list[Annotation]) -> None:
-        keys = {annotation.key for annotation in (*removed, *added)}
-        self._save(
-            replace(record, annotations=(*(a for a in record.annotations if a.key not in keys), *added))
-        )
-
-    def _apply(
-        self, change: _Change, record: SlideRecord, removed: list[Annotation], added: list[Annotation]
-    ) -> None:
-        if removed or added:
-            self._swap(record, removed, added)
-            change.slides[record.identity] = removed, added
+    def _with_known_classes(self, labels: Iterable[Annotation]) -> list[Annotation]:
+        """The labels with each class as it is already spelt. New classes are added to the list."""
+        labels = list(labels)
+        colours = {label.label: label.colour for label in labels if label.label}
+        spelt = {name: self._ensure_class(name, colour) for name, colour in colours.items()}
+        return [replace(label, label=spelt.get(label.label or "")) for label in labels]
 
     def _ensure_class(self, name: str, colour: str | None = None) -> str:
-        """The class's name as it is already spelt, adding it if it is new."""
         check_class_name(name)
         classes, name = self.classes(), name.strip()
         if known := next((known for known in classes if known.casefold() == name.casefold()), None):
@@ -166,83 +135,86 @@ class LabelStore:
         self._save_classes(classes | {name: str(colour)})
         return name
 
-    def describe(self, slide: Slide, **facts: Any) -> None:
-        """Set the slide's `case` or `mpp`, and note where it now is."""
-        with self._locked():
-            self._save(replace(self.record(slide), **facts))
-
-    def offer_classes(self, names: Iterable[str]) -> None:
-        """Add a model's classes to the list. This is not an edit, so it is not undone."""
-        with self._locked():
-            for name in names:
-                self._ensure_class(name)
-
     def add_class(self, name: str) -> str:
-        with self._changing():
+        """Returns the name as the project spells it."""
+        with self._locked():
             return self._ensure_class(name)
 
     def recolour_class(self, name: str, colour: str) -> None:
-        with self._changing() as change:
-            self._save_classes(change.classes | {name: colour})
+        with self._locked():
+            self._save_classes(self.classes() | {name: colour})
 
     def rename_class(self, old: str, new: str | None) -> None:
         """On every slide. An existing name merges the two; None removes the class and its labels."""
-        with self._changing() as change:
-            others = {name.casefold(): name for name in change.classes if name != old}
+        with self._locked():
+            before = self.classes()
+            others = {name: colour for name, colour in before.items() if name != old}
             if new is not None:
                 check_class_name(new)
-                new = others.get(new.strip().casefold(), new.strip())
-            for record in self.records():
-                affected = [a for a in record.annotations if a.label == old]
-                self._apply(change, record, affected, [replace(a, label=new) for a in affected if new])
-            renamed = {new if name == old else name: colour for name, colour in change.classes.items()}
-            self._save_classes({name: colour for name, colour in renamed.items() if name})
+                new = {name.casefold(): name for name in others}.get(new.strip().casefold(), new.strip())
+            slides = {}
+            for identity in self.labelled():
+                if affected := tuple(label for label in self.read(identity) if label.label == old):
+                    renamed = tuple(replace(label, label=new) for label in affected) if new else ()
+                    slides[identity] = Difference(affected, renamed)
+            is_new_name = new is not None and new not in others
+            after = {str(new) if name == old else name: colour for name, colour in before.items()}
+            self._record(_Change(slides, (before, after if is_new_name else others)))
 
     def edit(
         self,
-        slide: Slide,
+        identity: str,
         add: Iterable[Annotation] = (),
         remove: Iterable[str] = (),
         erase: shapely.Geometry | None = None,
     ) -> None:
-        """Remove annotations by key, and add others. What is added replaces other classes under it."""
-        with self._changing() as change:
-            record, keys = self.record(slide), set(remove)
-            add = [replace(a, label=a.label and self._ensure_class(a.label, a.colour)) for a in add]
-            added = [
-                piece
-                for annotation in resolve_nesting(add)
-                for piece in _pieces(annotation, annotation.geometry)
-            ]
-            removed, kept = [a for a in record.annotations if a.key in keys], []
-            for old in (a for a in record.annotations if a.key not in keys):
-                # The same file dropped twice, or the same tiles painted twice, changes nothing.
-                added = [new for new in added if new != old]
-                over = [new.geometry for new in added if new.label and old.label and new.label != old.label]
-                over = [area for area in (*over, erase) if area and area.intersects(old.geometry)]
-                if (
-                    over
-                    and (rest := old.geometry.difference(shapely.union_all(over))).area
-                    < old.geometry.area - 1e-6
-                ):
-                    removed.append(old)
-                    kept += _pieces(old, rest)
-            self._apply(change, record, removed, kept + added)
-
-    @property
-    def can_undo(self) -> bool:
-        return bool(self._undo)
-
-    def undo(self) -> None:
-        if not self._undo:
-            return
+        """Remove labels by key, erase an area, and add labels, which replace other classes under them."""
         with self._locked():
-            change = self._undo[-1]
-            for identity, (removed, added) in change.slides.items():
-                if record := self.find(identity):
-                    self._swap(record, added, removed)
-            later = {
-                n: c for n, c in self.classes().items() if n not in change.new_classes | set(change.classes)
-            }
-            self._save_classes(change.classes | later)
-            self._undo.pop()
+            if difference := edited(self.read(identity), self._with_known_classes(add), set(remove), erase):
+                self._record(_Change({identity: difference}))
+
+    def _apply(self, change: _Change) -> None:
+        if change.classes:
+            before, after = change.classes
+            added_since = {name: colour for name, colour in self.classes().items() if name not in before}
+            self._save_classes(after | added_since)
+        for identity, difference in change.slides.items():
+            added = tuple(self._with_known_classes(difference.added))
+            self._save(identity, Difference(difference.removed, added).applied_to(self.read(identity)))
+
+    def _record(self, change: _Change) -> None:
+        self._apply(change)
+        self._done.append(change)
+        if change.classes or any(undone.classes for undone in self._undone):
+            self._undone = []
+        self._undone = [undone for undone in self._undone if undone.slides.keys().isdisjoint(change.slides)]
+
+    def _reverse(self, identity: str, source: list[_Change], target: list[_Change]) -> None:
+        with self._locked():
+            if (change := _next_change(source, identity)) is None:
+                return
+            if change.classes and change is not source[-1]:
+                raise LymphomaError(
+                    "The next step changed a class on every slide, and another slide has been edited since. "
+                    "Take that slide to the same step first."
+                )
+            self._apply(change.reversed())
+            source.remove(change)
+            target.append(change.reversed())
+
+    def undo(self, identity: str) -> None:
+        self._reverse(identity, self._done, self._undone)
+
+    def redo(self, identity: str) -> None:
+        self._reverse(identity, self._undone, self._done)
+
+    def can_undo(self, identity: str) -> bool:
+        return _next_change(self._done, identity) is not None
+
+    def can_redo(self, identity: str) -> bool:
+        return _next_change(self._undone, identity) is not None
+
+    def forget(self, identity: str) -> None:
+        """Drop a removed slide's steps, so that no undo brings its labels back."""
+        for change in (*self._done, *self._undone):
+            change.slides.pop(identity, None)

@@ -1,1 +1,1 @@
-"""napari and Qt. `state/` holds what is open and what is running; the docks only show it."""
+"""napari and Qt. `state/` holds the data, a folder for each feature acts on it, and `plugin/` joins them."""

@@ -1,1 +1,1 @@
-"""What is open and what is running. Needs a Qt event loop, but no window."""
+"""Evented data: the project, the open slides and the jobs. It knows no feature and no layer."""

@@ -2,32 +2,31 @@
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from qtpy.QtCore import QEvent, QSize, Qt
+from magicgui.widgets import Widget
+from qtpy.QtCore import Qt, QTimer
 from qtpy.QtGui import QColor, QIcon, QImage, QPixmap
 from qtpy.QtWidgets import (
-    QComboBox,
-    QFileDialog,
     QFrame,
     QHBoxLayout,
     QLabel,
     QProgressBar,
     QPushButton,
     QScrollArea,
-    QSizePolicy,
     QTableWidget,
     QTableWidgetItem,
+    QTabWidget,
     QVBoxLayout,
     QWidget,
 )
+from superqt import QCollapsible
 
-from napari_lymphoma.viewer.state.session import Session, session_for
-from napari_lymphoma.viewer.state.tasks import Task
+from napari_lymphoma.viewer.state.jobs import Jobs, Task
 
-DOCK_WIDTH = 390
+Part: TypeAlias = QWidget | Widget | str | None
+"""A string becomes a caption, and None a stretch."""
 
 
 def text(content: str = "", bold: bool = False) -> QLabel:
@@ -39,31 +38,25 @@ def text(content: str = "", bold: bool = False) -> QLabel:
     return label
 
 
+def say(label: QLabel, content: str) -> None:
+    """An empty label would leave a gap."""
+    label.setText(content)
+    label.setVisible(bool(content))
+
+
 def button(caption: str, action: Callable[[], object], tip: str = "") -> QPushButton:
     widget = QPushButton(caption, toolTip=tip)
     widget.clicked.connect(lambda: action())
     return widget
 
 
-def combo(*items: str) -> QComboBox:
-    widget = QComboBox(minimumContentsLength=3)
-    widget.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-    widget.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
-    widget.setMinimumWidth(80)
-    widget.addItems(items)
+def main_button(caption: str, action: Callable[[], object], tip: str = "") -> QPushButton:
+    widget = button(caption, action, tip)
+    widget.setStyleSheet("font-weight: bold; padding: 6px 18px")
     return widget
 
 
-def refill(widget: QComboBox, items: list[tuple[str, Any]], current: Any) -> None:
-    widget.clear()
-    for caption, value in items:
-        widget.addItem(caption, value)
-    values = [value for _, value in items]
-    widget.setCurrentIndex(values.index(current) if current in values else 0)
-
-
-def _laid_out(layout: Any, parts: tuple[QWidget | str | None, ...]) -> QWidget:
-    """A string becomes a caption, and None a stretch."""
+def _laid_out(layout: Any, parts: tuple[Part, ...]) -> QWidget:
     widget = QWidget()
     widget.setLayout(layout)
     layout.setContentsMargins(0, 0, 0, 0)
@@ -71,16 +64,18 @@ def _laid_out(layout: Any, parts: tuple[QWidget | str | None, ...]) -> QWidget:
     for part in parts:
         if part is None:
             layout.addStretch()
+        elif isinstance(part, str):
+            layout.addWidget(QLabel(part))
         else:
-            layout.addWidget(QLabel(part) if isinstance(part, str) else part)
+            layout.addWidget(part.native if isinstance(part, Widget) else part)
     return widget
 
 
-def row(*parts: QWidget | str | None) -> QWidget:
+def row(*parts: Part) -> QWidget:
     return _laid_out(QHBoxLayout(), parts)
 
 
-def column(*parts: QWidget | str | None) -> QWidget:
+def column(*parts: Part) -> QWidget:
     return _laid_out(QVBoxLayout(), parts)
 
 
@@ -90,6 +85,24 @@ def scrolling(content: QWidget) -> QScrollArea:
     return area
 
 
+def tabs(panels: dict[str, QWidget]) -> QTabWidget:
+    widget = QTabWidget()
+    for name, panel in panels.items():
+        widget.addTab(scrolling(panel), name)
+    return widget
+
+
+def advanced(*parts: Part, on_unfold: Callable[[], object] = int) -> QCollapsible:
+    """What most users never need, folded away."""
+    section = QCollapsible("Advanced")
+    section.layout().setContentsMargins(0, 0, 0, 0)
+    section.content().layout().setContentsMargins(0, 4, 0, 0)
+    section.addWidget(column(*parts))
+    section.collapse(animate=False)
+    section.toggled.connect(lambda is_unfolded: is_unfolded and on_unfold())
+    return section
+
+
 def pixmap(pixels: np.ndarray) -> QPixmap:
     height, width = pixels.shape[:2]
     return QPixmap.fromImage(
@@ -97,21 +110,17 @@ def pixmap(pixels: np.ndarray) -> QPixmap:
     )
 
 
+def picture_icon(pixels: np.ndarray) -> QIcon:
+    icon = QIcon(pixmap(pixels))
+    icon.addPixmap(pixmap(pixels), QIcon.Mode.Selected)  # Qt would tint the tissue.
+    return icon
+
+
 def swatch(colour: str, alpha: float = 1) -> QIcon:
     patch, fill = QPixmap(14, 14), QColor(colour)
     fill.setAlphaF(alpha)
     patch.fill(fill)
     return QIcon(patch)
-
-
-def ask_path(parent: QWidget, title: str, kind: str, pattern: str = "", name: str = "") -> Path | None:
-    """`kind` is `open`, `save` or `folder`."""
-    if kind == "folder":
-        chosen = QFileDialog.getExistingDirectory(parent, title)
-    else:
-        ask = QFileDialog.getSaveFileName if kind == "save" else QFileDialog.getOpenFileName
-        chosen = ask(parent, title, name, pattern)[0]
-    return Path(chosen) if chosen else None
 
 
 class Table(QTableWidget):
@@ -147,17 +156,20 @@ class Table(QTableWidget):
 
 
 class Follower:
-    """For widgets that show the session: their connections end when they are destroyed."""
+    """For widgets that show the workspace: their connections end when they are destroyed."""
 
     destroyed: Any
 
-    def follow(self, signal: Any, slot: Callable[..., object]) -> None:
-        signal.connect(slot)
-        self.destroyed.connect(partial(_disconnect, signal, slot))
+    def follow(self, slot: Callable[..., object], *signals: Any) -> None:
+        for signal in signals:
+            signal.connect(slot)
+            self.destroyed.connect(partial(_disconnect, signal, slot))
 
-    def cancel_on_close(self, *tasks: Task) -> None:
-        for task in tasks:
-            self.destroyed.connect(partial(_abandon, task))
+    def own_task(self, jobs: Jobs) -> Task:
+        """A task that only fills this widget, and so ends with it."""
+        task = jobs.task()
+        self.destroyed.connect(partial(_abandon, task))
+        return task
 
 
 def _abandon(task: Task, *_: object) -> None:
@@ -168,56 +180,75 @@ def _disconnect(signal: Any, slot: Callable[..., object], *_: object) -> None:
     signal.disconnect(slot)
 
 
-class ProgressRow(QWidget, Follower):
-    """Shown only while its task runs. The task is cancelled if the dock is closed."""
+class Panel(QWidget, Follower):
+    def lay_out(self, *parts: Part) -> None:
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(4, 4, 4, 4)
+        layout.addWidget(column(*parts))
 
-    def __init__(self, task: Task) -> None:
+
+class Tools(QWidget):
+    """A button for each tool, of which one is down. Pressing that one again goes back to `resting`."""
+
+    def __init__(self, use: Callable[[str], object], resting: str, **captions: str) -> None:
         super().__init__()
-        self._task, self.caption, self._bar = task, text(), QProgressBar(textVisible=False)
-        self.cancel = button("Cancel", task.cancel)
+        self._use, self._resting = use, resting
+        self.buttons = {tool: button(name, partial(self._on_press, tool)) for tool, name in captions.items()}
+        for each in self.buttons.values():
+            each.setCheckable(True)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(column(self.caption, row(self._bar, self.cancel)))
-        self.follow(task.changed, self._refresh)
-        self.cancel_on_close(task)
+        layout.addWidget(row(*self.buttons.values()))
+
+    def _on_press(self, tool: str) -> None:
+        self._use(tool if self.buttons[tool].isChecked() else self._resting)
+
+    def show_tool(self, tool: str) -> None:
+        for name, each in self.buttons.items():
+            each.setChecked(name == tool)
+
+
+class ProgressRow(Panel):
+    """Shown only while its task runs."""
+
+    def __init__(self, task: Task | None = None, cancel: Callable[[], object] | None = None) -> None:
+        super().__init__()
+        self._task: Task | None = None
+        self.caption, self._bar = text(), QProgressBar(textVisible=False)
+        self.cancel = button("Cancel", cancel or self._cancel)
+        self.lay_out(self.caption, row(self._bar, self.cancel))
+        self.layout().setContentsMargins(0, 0, 0, 0)
         self.hide()
+        # Later, because a widget that is shown before it has a parent becomes a window.
+        QTimer.singleShot(0, self._refresh)
+        self._watch(task)
+
+    def _cancel(self) -> None:
+        if self._task:
+            self._task.cancel()
+
+    def _watch(self, task: Task | None) -> None:
+        if task and task is not self._task:
+            self.follow(self._refresh, task.changed)
+        self._task = task
+
+    def watch(self, task: Task | None) -> None:
+        self._watch(task)
+        self._refresh()
 
     def _refresh(self) -> None:
+        if not (self._task and self._task.running):
+            self.hide()
+            return
         step, left = self._task.step, self._task.seconds_left
-        self.setVisible(self._task.running)
         self._bar.setRange(0, step.total)
         self._bar.setValue(step.done)
-        remaining = (
-            "" if left is None else f", {left / 60:.0f} min left" if left > 90 else f", {left:.0f} s left"
-        )
-        self.caption.setText(
-            f"{step.stage}: {step.done} of {step.total}{remaining}" if step.total else step.stage
-        )
+        count = f": {step.done} of {step.total}" if step.total else ""
+        self.caption.setText(step.stage + count + _time_left(left if step.total else None))
+        self.show()
 
 
-class Dock(QWidget, Follower):
-    def __init__(self, viewer: Any) -> None:
-        super().__init__()
-        self.session: Session = session_for(viewer)
-        self.session.take_foreign_layers()
-        self.message = text()
-        self.message.hide()
-        QVBoxLayout(self).setContentsMargins(6, 4, 6, 4)
-        self.layout().addWidget(self.message)
-        self.follow(self.session.told, self._show_message)
-
-    def _show_message(self, message: str, error: bool) -> None:
-        self.message.setStyleSheet(
-            f"border-left: 4px solid {'#d55e00' if error else '#009e73'}; padding: 4px"
-        )
-        self.message.setText(message)
-        self.message.setVisible(bool(message))
-
-    def changeEvent(self, event: QEvent) -> None:
-        # napari closes a dock by disowning its widget, which would go on listening, unseen.
-        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
-            self.deleteLater()
-        super().changeEvent(event)
-
-    def sizeHint(self) -> QSize:
-        return QSize(DOCK_WIDTH, 560)
+def _time_left(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    return f", {seconds / 60:.0f} min left" if seconds > 90 else f", {seconds:.0f} s left"

@@ -8,7 +8,7 @@ from matplotlib.text import Text
 from napari.utils.theme import get_theme
 
 
-class Canvas(FigureCanvasQTAgg):
+class Plot(FigureCanvasQTAgg):
     def __init__(self, viewer: Any, height: int, layout: Any = None) -> None:
         super().__init__(Figure((3, 2), layout=layout))
         self._viewer, self.axes = viewer, self.figure.subplots()

@@ -1,0 +1,142 @@
+"""`project.json`: an entry for each slide, so that one read lists a whole project."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from filelock import FileLock
+from pydantic import Field, PositiveFloat, ValidationError
+
+from napari_lymphoma.base.errors import LymphomaError, first_problem
+from napari_lymphoma.base.files import check_version, read_text, write_text
+from napari_lymphoma.base.schema import Record
+
+FORMAT_VERSION = 1
+INDEX = "project.json"
+MAX_BYTES = 128 << 20
+LOCK_SECONDS = 30
+# An identity becomes a file name, so a project from elsewhere must not be able to make it a path.
+Identity = Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
+
+
+class Answer(Record):
+    """What a model made of a whole slide, and what it was given."""
+
+    model_name: str
+    text: str
+    revision: str
+    mpp: float | None = None
+    mask_digest: str = ""
+
+
+class Entry(Record):
+    """A slide in a project.
+
+    Attributes
+    ----------
+    identity : str
+        A hash of the slide's content, which survives moving and renaming.
+    name : str
+        The file's name.
+    case, stain, diagnosis, site : str or None
+        As the user gave them. Slides with one case are one patient's.
+    note : str
+    mpp : float or None
+        The user's pixel size in µm, in place of the file's.
+    reviewed : bool
+        The user has marked it as read.
+    answers : dict of str to Answer
+        By the model's identity.
+    """
+
+    identity: Identity
+    name: str
+    path: str | None = None
+    """Relative to the project, so that the two can move together."""
+    last_seen: str | None = None
+    """Absolute, so that the project can move alone."""
+    size: int | None = None
+    revision: str | None = None
+    """What its results and features are filed under."""
+    file_revision: str | None = None
+    """Of the file at `last_seen`. A copy of a large slide has another."""
+    case: str | None = None
+    stain: str | None = None
+    diagnosis: str | None = None
+    site: str | None = None
+    note: str = ""
+    mpp: PositiveFloat | None = None
+    reviewed: bool = False
+    mask_digest: str = ""
+    train: bool | None = None
+    """Whether its labels are ticked for training; None until the user has said."""
+    model: Identity | None = None
+    """The model that was last chosen for it."""
+    answers: dict[Identity, Answer] = {}
+    waiting_for: Identity | None = None
+    """The model that is yet to analyse it in the background."""
+    tries: int = 0
+    problem: str = ""
+
+    def changed(self, **facts: Any) -> Self:
+        try:
+            return self.model_validate(dict(self) | facts)
+        except ValidationError as error:
+            raise LymphomaError(f"{self.name}: {first_problem(error)}.") from error
+
+    def answer(self, model: str) -> Answer | None:
+        """That model's answer, if the slide, its pixel size and its mask are still what it was given."""
+        found = self.answers.get(model)
+        if found is None or self.revision not in (None, found.revision):
+            return None
+        return found if (found.mpp, found.mask_digest) == (self.mpp, self.mask_digest) else None
+
+
+class Contents(Record):
+    format_version: int = FORMAT_VERSION
+    slides: dict[Identity, Entry] = {}
+    sources: dict[str, bool] = {}
+    """Training data other than labels, and whether each is ticked: see `training_data`."""
+
+
+class Index:
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / INDEX
+        self._parsed: tuple[str, Contents] | None = None
+
+    def read(self) -> Contents:
+        """As it is on disk now, since another window may have written it. Not to be changed."""
+        text, parsed = read_text(self.path, MAX_BYTES), self._parsed
+        if parsed is None or parsed[0] != text:
+            parsed = self._parsed = text, self._parse(text)
+        return parsed[1]
+
+    def _parse(self, text: str) -> Contents:
+        try:
+            stored = json.loads(text)
+            check_version(stored.get("format_version"), FORMAT_VERSION, str(self.path))
+            return Contents.model_validate(stored)
+        except (ValueError, AttributeError) as error:
+            cause = first_problem(error) if isinstance(error, ValidationError) else error
+            raise LymphomaError(f"{self.path} is damaged ({cause}); it has been left as it is.") from error
+
+    def write(self, contents: Contents) -> None:
+        stored = {"format_version": FORMAT_VERSION} | contents.model_dump(exclude_defaults=True)
+        text = json.dumps(stored, ensure_ascii=False)
+        write_text(self.path, text)
+        self._parsed = text, contents
+
+    def locked(self) -> FileLock:
+        return FileLock(self.path.with_suffix(".lock"), timeout=LOCK_SECONDS)
+
+    @contextmanager
+    def changing(self) -> Iterator[Contents]:
+        """Yield contents whose dictionaries may be changed. Under a lock, so two windows lose nothing."""
+        with self.locked():
+            before = self.read()
+            after = before.model_copy(update={"slides": dict(before.slides), "sources": dict(before.sources)})
+            yield after
+            if after != before:
+                self.write(after)

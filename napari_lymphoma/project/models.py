@@ -1,0 +1,110 @@
+"""A project's models, each known by its identity, and which of them is in use."""
+
+import json
+import logging
+from dataclasses import replace
+from functools import cache, lru_cache
+from importlib import resources
+from pathlib import Path
+
+from napari_lymphoma.base.errors import LymphomaError
+from napari_lymphoma.base.files import write_text
+from napari_lymphoma.models.card import Card
+from napari_lymphoma.models.model import Model
+from napari_lymphoma.models.model_file import SUFFIX, load_model, read_card, save_model
+from napari_lymphoma.project.stored import read_json
+
+FORMAT_VERSION = 1
+log = logging.getLogger(__name__)
+
+
+@cache
+def _bundled_card() -> Card:
+    """Listing a project does not wait for the whole model to load."""
+    with resources.as_file(resources.files("napari_lymphoma") / "weights" / f"default{SUFFIX}") as path:
+        return read_card(path)
+
+
+def bundled_identity() -> str:
+    return _bundled_card().identity
+
+
+@lru_cache(2)
+def _load(path: Path, modified: int) -> Model:
+    """Going from slide to slide, and analysing in the background, must not read the file each time."""
+    return load_model(path)
+
+
+@lru_cache(256)
+def _card(path: Path, modified: int) -> Card:
+    return read_card(path)
+
+
+class Models:
+    """The bundled model, and those that were trained or loaded in a project."""
+
+    def __init__(self, project: Path) -> None:
+        self._folder = project / "models"
+        self._choice = self._folder / "current.json"
+
+    def _path(self, identity: str) -> Path:
+        return self._folder / f"{identity}{SUFFIX}"
+
+    def __contains__(self, identity: object) -> bool:
+        return self._path(str(identity)).is_file() or identity == bundled_identity()
+
+    def cards(self) -> dict[str, Card]:
+        """By identity: the bundled model, then the others from the oldest."""
+        found = []
+        for path in self._folder.glob(f"[!.]*{SUFFIX}"):
+            try:
+                found.append(_card(path, path.stat().st_mtime_ns))
+            except LymphomaError as error:
+                log.warning("%s", error)
+        found.sort(key=lambda card: card.created)
+        return {card.identity: card for card in (_bundled_card(), *found)}
+
+    def source(self, identity: str) -> str:
+        """What `load_model` takes for it."""
+        if identity not in self:
+            raise LymphomaError("That model is no longer in the project; choose another.")
+        return "default" if identity == bundled_identity() else str(self._path(identity))
+
+    def load(self, identity: str | None = None) -> Model:
+        """One of the models; by default, the one in use."""
+        source = self.source(identity or self.current)
+        return load_model() if source == "default" else _load(Path(source), Path(source).stat().st_mtime_ns)
+
+    def add(self, model: Model) -> str:
+        """Keep a copy in the project, and return its identity."""
+        if model.card.identity not in self:
+            save_model(model, self._path(model.card.identity))
+        return model.card.identity
+
+    @property
+    def current(self) -> str:
+        """The identity of the model that new slides get."""
+        if self._choice.exists():
+            chosen = read_json(self._choice, FORMAT_VERSION, lambda stored: Path(stored["model"]).stem)
+            if chosen in self:
+                return chosen
+        return bundled_identity()
+
+    def choose(self, identity: str) -> None:
+        stored = {"format_version": FORMAT_VERSION, "model": Path(self.source(identity)).name}
+        write_text(self._choice, json.dumps(stored))
+
+    def _own_path(self, identity: str) -> Path:
+        if self.source(identity) == "default":
+            raise LymphomaError("The bundled model cannot be renamed or deleted.")
+        return self._path(identity)
+
+    def rename(self, identity: str, name: str) -> None:
+        path, name = self._own_path(identity), " ".join(name.split())
+        if not name:
+            raise LymphomaError("A model needs a name.")
+        model = load_model(path)
+        save_model(replace(model, card=model.card.model_copy(update={"name": name})), path)
+
+    def delete(self, identity: str) -> None:
+        self._own_path(identity).unlink()

@@ -1,0 +1,60 @@
+"""Where a project's slides are. They stay outside it, and are known by their content."""
+
+import os
+import re
+from pathlib import Path
+
+from napari_lymphoma.project.index import Entry
+from napari_lymphoma.slides.slide import Slide
+
+
+def relative_to(project: Path, path: Path) -> str:
+    try:
+        return Path(os.path.relpath(path, project)).as_posix()
+    except ValueError:  # On another Windows drive.
+        return path.as_posix()
+
+
+def resolved(project: Path, relative: str) -> Path:
+    return Path(os.path.normpath(project / relative))
+
+
+def file_size(path: Path) -> int | None:
+    """None for a DICOM slide's folder."""
+    return path.stat().st_size if path.is_file() else None
+
+
+def candidates(project: Path, entry: Entry) -> list[Path]:
+    """The places that hold a file of the slide's size. Only opening one shows that it is the slide."""
+    places = dict.fromkeys(resolved(project, place) for place in (entry.path, entry.last_seen) if place)
+    # Unlike Path.exists, this takes a folder that may not be read, as on a colleague's machine, as absent.
+    return [p for p in places if os.path.exists(p) and entry.size in (None, file_size(p))]  # noqa: PTH110
+
+
+def _without_time(revision: str) -> str:
+    return re.sub(r"--?\d+(?=-|$)", "", revision, count=1)
+
+
+def revision_of(entry: Entry, path: Path | None, file_revision: str) -> str:
+    """What the results and features of the slide at this path are filed under.
+
+    A large file's revision holds its modification time. Where the slide has stayed, a new time may be
+    an edit; at another place it is only a copy, whose results still hold.
+    """
+    has_moved = path is None or str(path.resolve()) != entry.last_seen
+    is_copy = has_moved and _without_time(file_revision) == _without_time(entry.file_revision or "")
+    is_unchanged = is_copy or file_revision == entry.file_revision
+    return entry.revision if entry.revision and is_unchanged else file_revision
+
+
+def seen(project: Path, entry: Entry, slide: Slide) -> Entry:
+    """The entry, once this slide has been opened as it."""
+    if slide.revision != entry.revision:
+        revision = revision_of(entry, slide.path, slide.revision)
+        entry = entry.changed(revision=revision, file_revision=slide.revision)
+    if slide.path is None:
+        return entry
+    path = slide.path.resolve()
+    return entry.changed(
+        name=slide.name, path=relative_to(project, path), last_seen=str(path), size=file_size(path)
+    )

@@ -1,0 +1,298 @@
+"""A project: a folder that holds all that is known of some cases, apart from their slides."""
+
+import hashlib
+import shutil
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from napari_lymphoma.analysis.tiles.pipeline import analyse
+from napari_lymphoma.analysis.tiles.tilemap import TileMap
+from napari_lymphoma.base.errors import LymphomaError
+from napari_lymphoma.base.files import data_folder, readable
+from napari_lymphoma.base.progress import Progress, Step, silent
+from napari_lymphoma.formats.tilemap_file import load_tilemap, save_tilemap
+from napari_lymphoma.models.model import Model
+from napari_lymphoma.project import places
+from napari_lymphoma.project.cases import Case, describe, group_cases
+from napari_lymphoma.project.index import Entry, Index
+from napari_lymphoma.project.labels import Labels
+from napari_lymphoma.project.masks import load_mask, mask_name, save_mask
+from napari_lymphoma.project.models import Models
+from napari_lymphoma.project.results import answer_of, result_path, still_holds
+from napari_lymphoma.slides.opening import find_slides, open_slide
+from napari_lymphoma.slides.slide import Slide
+from napari_lymphoma.slides.tissue import Tissue
+from napari_lymphoma.training.samples import case_from_name
+
+SlideKey = Entry | Slide | str
+# Slides are entered in batches: the index is written whole, and an interrupted run keeps what it has read.
+ADDED_AT_ONCE = 25
+
+
+def _identity(slide: SlideKey) -> str:
+    return slide if isinstance(slide, str) else slide.identity
+
+
+class Project:
+    """Cases and their slides, with the labels, masks, models and results that go with them.
+
+    Get one from `open_project`. Every change is saved at once, and several programs may have one
+    project open. Where a method takes a `slide`, an `Entry`, a `Slide` or an identity will do.
+
+    Attributes
+    ----------
+    folder : Path
+    labels : Labels
+        The classes, and the annotations of each slide.
+    models : Models
+
+    Examples
+    --------
+    >>> import napari_lymphoma as nl
+    >>> project = nl.open_project("study", create=True)
+    >>> (entry,) = project.add(["slide.tif"])
+    >>> project.describe(entry, case="patient-1", stain="H&E")
+    >>> with project.open(entry) as slide:
+    ...     result = project.analyse(slide)
+    >>> [case.name for case in project.cases()], len(project.entry(entry).answers)
+    (['patient-1'], 1)
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.index, self.labels, self.models = Index(folder), Labels(folder), Models(folder)
+        self.is_default = folder == data_folder().resolve()
+
+    @property
+    def name(self) -> str:
+        """The folder's name."""
+        return "Default project" if self.is_default else readable(self.folder.name)
+
+    def slide_folder(self, slide: SlideKey) -> Path:
+        """Where the slide's labels, masks and results are."""
+        return self.folder / "slides" / _identity(slide)
+
+    def feature_folder(self, slide: SlideKey) -> Path | None:
+        """Where its features are. The default project leaves them to the cache, which has a limit."""
+        return None if self.is_default else self.folder / "features" / _identity(slide)
+
+    # Slides and cases.
+
+    def slides(self) -> list[Entry]:
+        """Every slide, in the order in which they were added."""
+        return list(self.index.read().slides.values())
+
+    def cases(self) -> list[Case]:
+        """The slides, grouped by case."""
+        return group_cases(self.slides())
+
+    def entry(self, slide: SlideKey) -> Entry:
+        """The slide's entry as it is now."""
+        return self._entry_in(self.index.read().slides, slide)
+
+    def _entry_in(self, slides: dict[str, Entry], slide: SlideKey) -> Entry:
+        if _identity(slide) not in slides:
+            raise LymphomaError(f"{getattr(slide, 'name', 'That slide')} is not in {self.name}.")
+        return slides[_identity(slide)]
+
+    def _enter(self, slides: list[Slide]) -> list[Entry]:
+        with self.index.changing() as contents:
+            entries = contents.slides
+            for slide in slides:
+                if slide.identity not in entries:
+                    entries[slide.identity] = Entry(identity=slide.identity, name=slide.name)
+                    if case := case_from_name(slide.name):
+                        describe(entries, slide.identity, {"case": case})
+                entries[slide.identity] = places.seen(self.folder, entries[slide.identity], slide)
+            return [entries[slide.identity] for slide in slides]
+
+    def add(
+        self,
+        paths: Iterable[str | Path],
+        *,
+        progress: Progress = silent,
+        on_error: Callable[[LymphomaError], object] | None = None,
+    ) -> list[Entry]:
+        """Add slides, which stay where they are. One that is already there is noted at its new place.
+
+        Parameters
+        ----------
+        paths : iterable of str or Path
+        progress : callable
+            Is given each step, and may raise to cancel.
+        on_error : callable, optional
+            Is given the error of each slide that cannot be opened, and the rest go on.
+            Without it the first is raised.
+
+        Returns
+        -------
+        list of Entry
+        """
+        paths, added, waiting = list(paths), [], []
+        try:
+            for done, path in enumerate(paths):
+                progress(Step("Adding slides", done, len(paths)))
+                try:
+                    with open_slide(path) as slide:
+                        waiting.append(slide)
+                except LymphomaError as error:
+                    if on_error is None:
+                        raise
+                    on_error(error)
+                if len(waiting) == ADDED_AT_ONCE:
+                    added += self._enter(waiting)
+                    waiting = []
+        finally:
+            added += self._enter(waiting)
+        return added
+
+    def take(self, slide: Slide) -> Slide:
+        """Add a slide that is already open, and return it with the project's pixel size and features."""
+        (entry,) = self._enter([slide])
+        ours = replace(slide, revision=entry.revision or slide.revision)
+        return replace(ours, feature_folder=self.feature_folder(slide)).with_mpp(entry.mpp)
+
+    def describe(self, slide: SlideKey, **facts: Any) -> None:
+        """Set a slide's `case`, `stain`, `diagnosis`, `site`, `note`, `mpp` or `reviewed`.
+
+        A diagnosis or a site goes to the other slides of its case too.
+        """
+        with self.index.changing() as contents:
+            describe(contents.slides, self._entry_in(contents.slides, slide).identity, facts)
+
+    def remove(self, slide: SlideKey) -> None:
+        """Delete all that the project holds of a slide, its labels included. The slide's file stays."""
+        with self.index.changing() as contents:
+            del contents.slides[self._entry_in(contents.slides, slide).identity]
+        self.labels.forget(_identity(slide))
+        for folder in (self.slide_folder(slide), self.feature_folder(slide)):
+            if folder and folder.exists():
+                shutil.rmtree(folder)
+
+    # Finding the slides' files.
+
+    def locate(self, entry: Entry) -> Path | None:
+        """Where the slide seems to be, without opening it; None if it has moved."""
+        return next(iter(places.candidates(self.folder, entry)), None)
+
+    def open(self, slide: SlideKey) -> Slide:
+        """Open one of the project's slides, with the pixel size that the project has for it."""
+        entry = self.entry(slide)
+        for path in places.candidates(self.folder, entry):
+            found = open_slide(path)
+            if found.identity == entry.identity:
+                return self.take(found)
+            found.close()  # Another slide under the same name must not be given this one's labels.
+        where = f"is no longer at {readable(entry.last_seen)}" if entry.last_seen else "has no known place"
+        raise LymphomaError(
+            f"{entry.name} {where}. Open or add it from where it is now, and its work comes back."
+        )
+
+    def find_moved(self, folder: str | Path, progress: Progress = silent) -> list[Entry]:
+        """Look in a folder and below it for the slides that have moved, and return those found."""
+        missing = {entry.identity: entry for entry in self.slides() if self.locate(entry) is None}
+        sizes = {entry.size for entry in missing.values()}
+        found: list[Entry] = []
+        for path in find_slides(Path(folder)):
+            if not missing:
+                break
+            progress(Step("Looking for moved slides", len(found), len(found) + len(missing)))
+            if None in sizes or places.file_size(path) in sizes:
+                with suppress(LymphomaError), open_slide(path) as slide:
+                    if missing.pop(slide.identity, None):
+                        found += self._enter([slide])
+        return found
+
+    # Masks and results.
+
+    def mask(self, slide: SlideKey, cells: bool = False) -> Tissue | None:
+        """The mask that the user has painted: of the tissue, or of the white cells."""
+        return load_mask(self.slide_folder(slide) / mask_name(cells))
+
+    def save_mask(self, slide: SlideKey, mask: Tissue, cells: bool = False) -> None:
+        """Keep a painted mask. Answers that were found under another are then out of date."""
+        save_mask(mask, self.slide_folder(slide) / mask_name(cells))
+        self.describe(slide, mask_digest=hashlib.sha256((mask.mask > 0).tobytes()).hexdigest()[:16])
+
+    def result(self, slide: Slide, model: str | None = None, whole: bool = True) -> TileMap | None:
+        """The stored result of an open slide, unless the slide or its pixel size has changed since.
+
+        Parameters
+        ----------
+        slide : Slide
+            From `open`.
+        model : str, optional
+            A model's identity. The default is the project's current one.
+        whole : bool
+            False for the last part of the slide that was analysed.
+        """
+        path = result_path(self.slide_folder(slide), model or self.models.current, whole)
+        if not path.exists():
+            return None
+        result = load_tilemap(path)
+        if answer := self.entry(slide).answers.get(result.about.card.identity):  # It may have a new name.
+            card = result.about.card.model_copy(update={"name": answer.model_name})
+            result = replace(result, about=result.about.model_copy(update={"card": card}))
+        return result if still_holds(result, slide) else None
+
+    def save_result(self, result: TileMap, mask_digest: str | None = None) -> None:
+        """Keep a result. `mask_digest` is the entry's when the analysis began; by default it is as stored."""
+        about, model = result.about, result.about.card.identity
+        with self.index.changing() as contents:
+            entry = self._entry_in(contents.slides, about.identity)
+            path = result_path(self.slide_folder(entry), model, about.complete)
+            save_tilemap(result.with_guesses(False), path)
+            if about.complete:
+                if mask_digest is None:
+                    mask_digest = entry.answers.get(model, entry).mask_digest
+                answers = entry.answers | {model: answer_of(result, mask_digest)}
+                contents.slides[entry.identity] = entry.changed(answers=answers, problem="")
+
+    def analyse(self, slide: Slide, model: Model | None = None, **options: Any) -> TileMap:
+        """Analyse an open slide under its painted mask, and keep the result.
+
+        Parameters
+        ----------
+        slide : Slide
+            From `open`.
+        model : Model, optional
+            The default is the project's current one. Any other is added to the project.
+        **options
+            As for `analyse`. With `region`, the whole slide's result is left as it is.
+
+        Returns
+        -------
+        TileMap
+        """
+        model = model or self.models.load()
+        self.models.add(model)
+        mask_digest = self.entry(slide).mask_digest
+        result = analyse(slide, model, tissue=self.mask(slide, model.recipe.tiling.cells), **options)
+        self.save_result(result, mask_digest)
+        return result
+
+    # Models.
+
+    def rename_model(self, model: str, name: str) -> None:
+        """Give a model, known by its identity, another name."""
+        self.models.rename(model, name)
+        renamed = {"model_name": self.models.load(model).card.name}
+        with self.index.changing() as contents:
+            for entry in contents.slides.values():
+                if model in entry.answers:
+                    answers = entry.answers | {model: entry.answers[model].model_copy(update=renamed)}
+                    contents.slides[entry.identity] = entry.changed(answers=answers)
+
+    def delete_model(self, model: str) -> None:
+        """Delete a model, known by its identity, and its results. Labels stay."""
+        self.models.delete(model)
+        with self.index.changing() as contents:
+            for entry in contents.slides.values():
+                for whole in (True, False):
+                    result_path(self.slide_folder(entry), model, whole).unlink(missing_ok=True)
+                answers = {key: answer for key, answer in entry.answers.items() if key != model}
+                unset = {fact: None for fact in ("model", "waiting_for") if getattr(entry, fact) == model}
+                contents.slides[entry.identity] = entry.changed(answers=answers, **unset)

@@ -1,0 +1,175 @@
+"""What a project can teach: labels on its slides, their diagnoses, and folders of labelled images."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+from napari_lymphoma.base.errors import LymphomaError
+from napari_lymphoma.base.files import readable
+from napari_lymphoma.formats.manifest import read_data
+from napari_lymphoma.project import places
+from napari_lymphoma.project.index import Entry
+from napari_lymphoma.project.project import Project
+from napari_lymphoma.slides.annotations import Annotation
+from napari_lymphoma.slides.opening import open_slide
+from napari_lymphoma.slides.slide import Slide
+from napari_lymphoma.training.samples import Sample
+
+DIAGNOSES = ":diagnoses"
+"""The key of the slides that have a diagnosis and no labels. A folder's key is its relative path."""
+HE = "he"
+MOST_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Source:
+    """Something to train on, which can be ticked."""
+
+    key: str
+    text: str
+    ticked: bool
+
+
+@dataclass
+class TrainingData:
+    sources: list[Source] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
+    """Of the ticked sources."""
+    notes: list[str] = field(default_factory=list)
+    """What was ticked and is left out, and why."""
+
+
+def _stain(entry: Entry) -> str:
+    """Slides with no stain given are taken to be H&E, however that is spelt on the others."""
+    letters = re.sub(r"[\W_]|\band\b", "", (entry.stain or HE).casefold())
+    return HE if re.fullmatch(r"ha?ematoxylineosin", letters) else letters
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - MOST_NAMED} more" * (len(names) > MOST_NAMED)
+    return ", ".join(names[:MOST_NAMED]) + more
+
+
+@lru_cache(4096)
+def _content(path: Path, modified: int) -> tuple[str, str] | None:
+    """(identity, revision). The dock asks after every label, and must not reopen every slide."""
+    try:
+        with open_slide(path) as slide:
+            return slide.identity, slide.revision
+    except LymphomaError:
+        return None
+
+
+class _Gatherer:
+    def __init__(self, project: Project, opened: Mapping[str, Slide]) -> None:
+        self._project, self._opened = project, opened
+        self._label_store = project.labels.identity()
+        self.data = TrainingData()
+        self.moved: list[str] = []
+
+    def _source(self, entry: Entry) -> tuple[Slide | Path, str | None] | None:
+        """The slide or its file, and the revision that its features are kept under."""
+        if entry.identity in self._opened:
+            return self._opened[entry.identity], None
+        for path in places.candidates(self._project.folder, entry):
+            content = _content(path, path.stat().st_mtime_ns)
+            if content and content[0] == entry.identity:
+                return path, places.revision_of(entry, path, content[1])
+        return None
+
+    def add_slide(self, entry: Entry, labels: tuple[Annotation, ...] = ()) -> None:
+        if (found := self._source(entry)) is None:
+            self.moved.append(entry.name)
+            return
+        sample = Sample(
+            found[0],
+            label=None if labels else entry.diagnosis,
+            case=entry.case,
+            mpp=entry.mpp,
+            annotations=labels,
+            tissue=self._project.mask(entry),
+            label_store=self._label_store,
+            feature_folder=self._project.feature_folder(entry),
+            revision=found[1],
+        )
+        self.data.samples.append(sample)
+
+    def add_diagnosed(self, entries: list[Entry]) -> None:
+        """Only those of the commonest stain: a model that was given the immunostains would learn them."""
+        stains = Counter(map(_stain, entries))
+        commonest = max(stains, key=lambda stain: (stains[stain], stain == HE))
+        for entry in entries:
+            if _stain(entry) == commonest:
+                self.add_slide(entry)
+        if others := sorted({entry.stain or "H&E" for entry in entries if _stain(entry) != commonest}):
+            self.data.notes.append(f"Left out, for being of another stain than most: {_some(others)}.")
+
+    def add_folder(self, folder: Path) -> None:
+        try:
+            self.data.samples += read_data(folder)
+        except LymphomaError as error:
+            self.data.notes.append(f"Left out: {error}")
+
+
+def gather(
+    project: Project,
+    unless_unticked: Collection[str] | None = None,
+    opened: Mapping[str, Slide] | None = None,
+) -> TrainingData:
+    """List what can be trained on, with the samples of what is ticked.
+
+    Parameters
+    ----------
+    project : Project
+    unless_unticked : collection of str, optional
+        The keys of the sources that count as ticked until the user says otherwise. By default, all.
+    opened : mapping, optional
+        Slides that are open, by identity. They need no file.
+    """
+    gatherer, contents = _Gatherer(project, opened or {}), project.index.read()
+    data = gatherer.data
+
+    def offer(key: str, text: str, choice: bool | None) -> bool:
+        by_default = unless_unticked is None or key in unless_unticked
+        data.sources.append(Source(key, text, by_default if choice is None else choice))
+        return data.sources[-1].ticked
+
+    with_file, diagnosed = set(project.labels.labelled()), []
+    for entry in contents.slides.values():
+        stored = project.labels.read(entry.identity) if entry.identity in with_file else ()
+        if labels := tuple(label for label in stored if label.label):
+            case = f"case {entry.case}" if entry.case else "no case set"
+            if offer(entry.identity, f"{entry.name} ({case})", entry.train):
+                gatherer.add_slide(entry, labels)
+        elif entry.diagnosis:
+            diagnosed.append(entry)
+    text = f"Whole slides, by their diagnosis ({len(diagnosed)})"
+    if diagnosed and offer(DIAGNOSES, text, contents.sources.get(DIAGNOSES)):
+        gatherer.add_diagnosed(diagnosed)
+    for key, choice in contents.sources.items():
+        folder = places.resolved(project.folder, key)
+        if key != DIAGNOSES and offer(key, f"{readable(folder.name)} (folder)", choice):
+            gatherer.add_folder(folder)
+    if gatherer.moved:
+        data.notes.append(f"Left out, because the file has moved: {_some(gatherer.moved)}.")
+    return data
+
+
+def tick(project: Project, choices: Mapping[str, bool]) -> None:
+    """Keep the user's choice for some sources, by key."""
+    with project.index.changing() as contents:
+        for key, ticked in choices.items():
+            if key in contents.slides:
+                contents.slides[key] = contents.slides[key].changed(train=ticked)
+            elif key == DIAGNOSES or key in contents.sources:
+                contents.sources[key] = ticked
+
+
+def add_folder(project: Project, folder: Path) -> None:
+    """Add a data set as a ticked source, if it can be read."""
+    read_data(folder)
+    with project.index.changing() as contents:
+        contents.sources[places.relative_to(project.folder, folder.resolve())] = True

@@ -1,0 +1,1 @@
+"""The Analyse dock: the mask, the analysis, its map and its export."""

@@ -1,0 +1,56 @@
+"""Writing result folders: for the active slide, or for a folder of slides."""
+
+from pathlib import Path
+from typing import Any
+
+from napari_lymphoma import LymphomaError, predict, write_result
+from napari_lymphoma.base.files import safe_name
+from napari_lymphoma.batch.cohort import TABLE
+from napari_lymphoma.reports.result_folder import read_summary
+from napari_lymphoma.viewer.state.jobs import Run
+from napari_lymphoma.viewer.state.workspace import Workspace
+
+MOST_ERRORS_SHOWN = 3
+
+
+class Exporting:
+    def __init__(self, workspace: Workspace) -> None:
+        self._slides, self._models, self._catalogue = workspace.slides, workspace.models, workspace.catalogue
+        self._messages, self._queue = workspace.messages, workspace.jobs.queue
+        self.task = workspace.jobs.task("the export")
+        self.batch = workspace.jobs.task("the analysis of a folder")
+
+    def export(self, into: Path, **options: Any) -> None:
+        """`options` are those of `write_result`."""
+        state, model = self._slides.active, self._models.model
+        if not (state and state.result):
+            self._messages.complain("Analyse a slide before exporting.")
+            return
+        if model is None:
+            self._messages.complain("The project does not have the model that made this map; analyse again.")
+            return
+        slide, result = state.slide, state.result
+        folder = into / f"{safe_name(slide.name)} results"
+        options |= {"report": True, "colours": self._models.colours(), "device": self._models.device}
+
+        def work(run: Run) -> None:
+            if read_summary(folder).get("slide_identity", slide.identity) != slide.identity:
+                raise LymphomaError(f"{folder} holds another slide's result; choose a different folder.")
+            self._queue.wait()  # A label made a moment ago counts.
+            labels = state.project.labels.read(slide.identity)
+            write_result(slide, model, result, folder, annotations=labels, progress=run, **options)
+
+        self.task.start(work, lambda _: self._messages.tell(f"Exported to {folder}."))
+
+    def analyse_folder(self, folder: Path, out: Path) -> None:
+        project, model, device = self._catalogue.project, self._models.chosen, self._models.device
+
+        def work(run: Run) -> list[Any]:
+            return predict([folder], out, project.models.source(model), device=device, progress=run)
+
+        def done(outcomes: list[Any]) -> None:
+            errors = [outcome.error for outcome in outcomes if outcome.error]
+            message = f"{len(outcomes) - len(errors)} of {len(outcomes)} slides done; see {out / TABLE}."
+            self._messages.tell(" ".join([message, *errors[:MOST_ERRORS_SHOWN]]), error=bool(errors))
+
+        self.batch.start(work, done)

@@ -1,0 +1,139 @@
+"""The active slide's result, in words and as a legend."""
+
+from pathlib import Path
+
+from magicgui.widgets import CheckBox, Slider, request_values
+
+from napari_lymphoma.analysis.tiles.findings import UNFAMILIAR_MEANS
+from napari_lymphoma.analysis.tiles.overlay import legend
+from napari_lymphoma.analysis.tiles.tilemap import TileMap
+from napari_lymphoma.models.calibration import UNFAMILIAR
+from napari_lymphoma.viewer.analyse.feature import Analyse
+from napari_lymphoma.viewer.canvas import layers
+from napari_lymphoma.viewer.canvas.canvas import Canvas
+from napari_lymphoma.viewer.state.slides import SlideState
+from napari_lymphoma.viewer.state.workspace import Workspace
+from napari_lymphoma.viewer.widgets.forms import Choice, form, show_value
+from napari_lymphoma.viewer.widgets.parts import Panel, ProgressRow, Table, button, say, swatch, text
+
+LEADING = ""
+REGION_SHARE_OF_CANVAS = 0.7
+OUT_OF_DATE = "The tissue mask has changed since; press Analyse."
+
+
+class ResultPanel(Panel):
+    def __init__(self, workspace: Workspace, canvas: Canvas, feature: Analyse) -> None:
+        super().__init__()
+        self._slides, self._models = workspace.slides, workspace.models
+        self._canvas, self._feature = canvas, feature
+        self.verdict, self.details, self.scale, self.readout = text(bold=True), text(), text(), text()
+        self.whole = button("Back to the whole slide's result", self._show_whole)
+        self.go_to_region = button("Go to that region", self._go_to_region)
+        self.shown = Choice(label="Map shows")
+        self.strength = Slider(label="Strength", value=100, min=10, max=100, readout=False)
+        self.legend = Table()
+        self.guesses = CheckBox(text="Show its guesses anyway")
+        self.guesses.tooltip = "On unfamiliar tissue. They do not count towards the answer."
+        self.outline = CheckBox(
+            text="Outline excluded areas", tooltip="Blur, ink, folds and near-empty tiles"
+        )
+        self.overrule = CheckBox(text="Use excluded tiles anyway")
+        self.overrule.tooltip = "The selected ones, or all if none is selected."
+        self.export = button("Export…", self._export, "Tables, GeoJSON for QuPath, maps and a report")
+        self._map_form = form(self.shown, self.strength)
+        self.lay_out(
+            self.verdict, self.whole, self.guesses, self.details, self.go_to_region,
+            self._map_form, self.scale, self.legend, self.outline, self.overrule,
+            self.export, ProgressRow(feature.exporting.task), self.readout,
+        )  # fmt: skip
+        self.layout().setContentsMargins(0, 0, 0, 0)
+        self.shown.changed.connect(lambda name: feature.map.show_class(name or None))
+        self.strength.changed.connect(self._set_strength)
+        self.guesses.changed.connect(feature.analysing.show_guesses)
+        self.outline.changed.connect(feature.exclusions.show)
+        self.overrule.changed.connect(feature.analysing.overrule)
+        changes = self._slides.result_changed, self._slides.entry_changed, workspace.catalogue.classes_changed
+        self.follow(self._show, *changes, feature.map.changed)
+        self.follow(
+            self._show_readout, canvas.viewer.cursor.events.position, canvas.overlays.visibility_changed
+        )
+        self._show()
+
+    def _show(self) -> None:
+        state = self._slides.active
+        result = state.result if state else None
+        self.export.setVisible(bool(result))
+        self.export.setEnabled(bool(state and not state.is_busy))
+        self._show_words(state, result)
+        self._show_legend(result)
+        self.guesses.visible = bool(result and ((result.calls == UNFAMILIAR) & ~result.is_fat).any())
+        self.outline.visible = self.overrule.visible = bool(result and result.faults.any())
+        show_value(self.guesses, bool(result and result.about.guesses))
+        show_value(self.outline, self._feature.exclusions.shown)
+        show_value(self.overrule, bool(result and result.overruled.any()))
+        self.readout.setText("")
+
+    def _show_words(self, state: SlideState | None, result: TileMap | None) -> None:
+        say(self.verdict, result.answer if result else "")
+        self.verdict.setToolTip(UNFAMILIAR_MEANS if result and result.call == "unfamiliar" else "")
+        self.go_to_region.setVisible(bool(result and result.findings.regions))
+        self.whole.setVisible(False)
+        if not (state and result):
+            say(self.details, "")
+            return
+        model, said_above = result.about.card.identity, (result.about.card.caution, *result.about.notes)
+        details = [line for line in result.details if line not in said_above]
+        stored = state.entry.answers.get(model)
+        if result.about.complete and stored and stored.mask_digest != state.entry.mask_digest:
+            details.insert(0, OUT_OF_DATE)
+        say(self.details, " ".join(details))
+        self.whole.setVisible(
+            bool(state.entry.answer(model)) and not (result.about.complete or state.is_busy)
+        )
+
+    def _show_legend(self, result: TileMap | None) -> None:
+        shown = self._feature.map.shown_class
+        self._map_form.visible = bool(result and (result.is_judged | result.is_guessed).any())
+        each = [(f"Probability of {name}", name) for name in (result.classes if result else ())]
+        self.shown.offer([("The leading class", LEADING), *each], shown or LEADING)
+        say(self.scale, f"Black is 0%, and the full colour of {shown} is 100%." if shown else "")
+        entries = legend(result, self._models.colours()) if result else []
+        rows = [[entry.caption, f"{entry.mm2:.3g}", str(entry.tiles.sum())] for entry in entries]
+        is_coloured = result and result.is_judged.any() and not shown
+        icons = None if shown else [swatch(entry.colour, entry.alpha) for entry in entries]
+        self.legend.fill(
+            ["Colour (stronger is surer)" if is_coloured else "Tissue", "mm²", "tiles"], rows, icons
+        )
+
+    def _show_readout(self) -> None:
+        state = self._slides.active
+        tile = self._canvas.selection.row_at(self._canvas.viewer.cursor.position)
+        if state and state.result and tile is not None and self._canvas.overlays.is_visible(layers.MAP):
+            self.readout.setText(f"Under the cursor: {state.result.describe_tile(tile)}")
+        else:
+            self.readout.setText("")
+
+    def _set_strength(self, percent: int) -> None:
+        if layer := self._canvas.overlays.get(layers.MAP):
+            layer.opacity, layer.visible = percent / 100, True
+
+    def _show_whole(self) -> None:
+        if self._slides.active:
+            self._feature.analysing.show_whole(self._slides.active)
+
+    def _go_to_region(self) -> None:
+        """The largest that leans to another class than its slide."""
+        state = self._slides.active
+        if state and state.result and (regions := state.result.findings.regions):
+            self._canvas.camera.look_at(regions[0].box, REGION_SHARE_OF_CANVAS)
+
+    def _export(self) -> None:
+        answers = request_values(
+            into={"annotation": Path, "label": "Into folder", "value": Path.home(), "options": {"mode": "d"}},
+            gradcam={"annotation": bool, "label": "Grad-CAM of the whole slide (slow)"},
+            tile_objects={"annotation": bool, "label": "Every tile as a QuPath object"},
+            unjudged={"annotation": bool, "label": "Unfamiliar, fatty and excluded areas as QuPath objects"},
+            title="Export",
+        )
+        if answers:
+            self._feature.exporting.export(**answers)

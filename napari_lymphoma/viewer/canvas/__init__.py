@@ -1,0 +1,1 @@
+"""What every feature needs of napari: layers, coordinates, the camera and keys."""

@@ -1,0 +1,190 @@
+"""Slides, results and annotations as napari layer data. World coordinates are µm."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import shapely
+from napari.utils import Colormap, DirectLabelColormap
+from shapely import affinity
+
+from napari_lymphoma.analysis.tiles.heatmap import heat_colours
+from napari_lymphoma.analysis.tiles.overlay import (
+    Colours,
+    class_colours,
+    overlay_density,
+    overlay_image,
+    probability_maps,
+    refined,
+    rgb,
+)
+from napari_lymphoma.analysis.tiles.tilemap import TileMap
+from napari_lymphoma.slides.annotations import Annotation, valid_area
+from napari_lymphoma.slides.slide import Slide
+from napari_lymphoma.viewer.canvas.pyramid import levels
+
+LayerData = tuple[Any, dict[str, Any], str]
+Pair = Sequence[float] | np.ndarray
+PLUGIN = "napari-lymphoma"
+# Keys of layer.metadata.
+SLIDE, ROLE, RESULT, ANNOTATIONS, WINDOW, CAUTIONS = MARKS = tuple(
+    f"lymphoma_{key}" for key in ("slide", "role", "result", "annotations", "window", "cautions")
+)
+UNITS = ("µm", "µm")
+# A slide of unknown scale is laid out at this one, with no scale bar: one layer without units
+# would turn them off for all.
+NOMINAL_MPP = 0.5
+# The overlays, from the bottom up.
+TISSUE, MAP, GRADCAM, EXCLUDED, LABELS, REGIONS, SELECTION = ROLES = (
+    "Tissue mask", "Map", "Grad-CAM", "Excluded", "Labels", "Regions", "Selected tiles",
+)  # fmt: skip
+UNLABELLED_COLOUR = "#ffffff"
+NO_PROBABILITY = (25, 25, 25)
+PROBABILITY_OPACITY = 0.8
+OUTLINE_UM = 6
+
+
+class Dropped(NamedTuple):
+    """What a dropped annotation file holds, in its own coordinates."""
+
+    drawn: tuple[Annotation, ...]
+    """Those that are not a model's regions."""
+    counts_from_bounds: bool
+    """QuPath counts from the corner of the scanned area."""
+
+
+def display_mpp(slide: Slide) -> tuple[float, float]:
+    return (slide.scale.x, slide.scale.y) if slide.scale else (NOMINAL_MPP, NOMINAL_MPP)
+
+
+def placed(origin: Pair, step: Pair, mpp: Pair) -> dict[str, Any]:
+    """For a raster whose corner and pixel size are in level-0 pixels, x first.
+
+    napari puts a pixel's centre at its coordinate, so a larger pixel has to move by half the excess.
+    """
+    size, corner, microns = (np.array(pair[::-1], float) for pair in (step, origin, mpp))
+    return {
+        "scale": tuple(size * microns),
+        "translate": tuple((corner + (size - 1) / 2) * microns),
+        "units": UNITS,
+    }
+
+
+def placed_outlines(mpp: Pair, origin: Pair = (0, 0)) -> dict[str, Any]:
+    """Outlines count from a pixel's corner, and napari from its centre."""
+    return placed(np.subtract(origin, 0.5), (1, 1), mpp)
+
+
+def to_pixels(world: Any, slide: Slide) -> np.ndarray:
+    """World (y, x) -> level-0 (x, y)."""
+    return np.asarray(np.flip(np.asarray(world)[..., -2:], -1) / display_mpp(slide) + 0.5)
+
+
+def to_world(pixels: Pair, slide: Slide) -> np.ndarray:
+    """Level-0 (x, y) -> world (y, x)."""
+    return np.flip(np.subtract(pixels, 0.5) * display_mpp(slide), -1)
+
+
+def slide_layer(slide: Slide) -> LayerData:
+    data = levels(slide)
+    options = {"name": slide.name, "rgb": True, "multiscale": len(data) > 1, "metadata": {SLIDE: slide}}
+    options |= {"contrast_limits": (0, 255), "interpolation2d": "linear"}
+    return (
+        data if len(data) > 1 else np.asarray(data[0]),
+        options | placed((0, 0), (1, 1), display_mpp(slide)),
+        "image",
+    )
+
+
+def probability_layer(values: np.ndarray, name: str, colour: str, place: dict[str, Any]) -> LayerData:
+    ends = [(*np.divide(end, 255), 1) for end in (NO_PROBABILITY, rgb(colour))]
+    options = {
+        "name": f"Probability of {name}",
+        "colormap": Colormap(ends, name=f"lymphoma {colour}"),
+        "contrast_limits": (0, 1),
+        "opacity": PROBABILITY_OPACITY,
+    }
+    return values, options | place, "image"
+
+
+def _probability_image(result: TileMap, name: str, colour: str) -> np.ndarray:
+    """RGBA, on the same fixed scale as `probability_layer`."""
+    values = probability_maps(result)[result.classes.index(name)]
+    share = np.nan_to_num(values)[..., None]
+    tint = (1 - share) * NO_PROBABILITY + share * rgb(colour)
+    image = np.dstack([tint, 255 * PROBABILITY_OPACITY * ~np.isnan(values)]).round().astype(np.uint8)
+    return refined(image, result.grid, overlay_density(result), 0)
+
+
+def map_layer(result: TileMap, colours: Colours | None, mpp: Pair, shown: str | None = None) -> LayerData:
+    """The leading class of each tile or, if one is `shown`, that class's probability."""
+    grid = result.grid
+    place = placed((grid.x, grid.y), np.divide(grid.step, overlay_density(result)), mpp)
+    if shown:
+        image = _probability_image(result, shown, class_colours(result.classes, colours)[shown])
+    else:
+        image = overlay_image(result, colours)
+    return image, {"name": MAP, "rgb": True, "contrast_limits": (0, 255)} | place, "image"
+
+
+def outline_layer(area: shapely.Geometry, name: str, colour: str, mpp: Pair) -> LayerData:
+    """The edges of an area as vectors, which napari draws far more quickly than shapes."""
+    rings = shapely.get_rings(shapely.get_parts(shapely.simplify(area, 0)))
+    points, ring = shapely.get_coordinates(rings, return_index=True)
+    edges = np.stack([points[:-1], np.diff(points, axis=0)], axis=1)[np.diff(ring) == 0]
+    options = {"name": name, "ndim": 2, "edge_color": colour, "vector_style": "line", "opacity": 1.0}
+    return edges[..., ::-1], options | placed_outlines(mpp), "vectors"
+
+
+def gradcam_layer(values: np.ndarray, place: dict[str, Any], name: str = GRADCAM) -> LayerData:
+    colormap = Colormap(heat_colours(np.linspace(0, 1, 16)), name="lymphoma heat")
+    options = {"name": name, "colormap": colormap, "contrast_limits": (0, 1), "opacity": 0.85}
+    return values, options | {"interpolation2d": "linear"} | place, "image"
+
+
+def labels_layer(
+    values: np.ndarray, name: str, colours: Sequence[str], place: dict[str, Any], **options: Any
+) -> LayerData:
+    """Value n has `colours[n - 1]`."""
+    colormap = DirectLabelColormap(
+        color_dict={None: "transparent", 0: "transparent"} | dict(enumerate(colours, 1))
+    )
+    return values, {"name": name, "colormap": colormap} | options | place, "labels"
+
+
+def vertices(polygon: shapely.Polygon) -> np.ndarray:
+    """(y, x). napari takes a hole as a reversed ring, reached by an edge that is walked both ways."""
+    polygon = shapely.orient_polygons(polygon)
+    outline = np.array(polygon.exterior.coords)
+    holes = [part for ring in polygon.interiors for part in (np.array(ring.coords), outline[:1])]
+    return np.concatenate([outline, *holes])[:-1, 1::-1]
+
+
+def area_of(points: np.ndarray, kind: str) -> shapely.Geometry:
+    """A napari shape as an area in its layer's coordinates, x first."""
+    points = np.asarray(points, float)[:, :-3:-1]
+    if kind == "ellipse":
+        (a, d), (b, e) = (points[1] - points[0]) / 2, (points[3] - points[0]) / 2
+        return affinity.affine_transform(shapely.Point(0, 0).buffer(1), [a, b, d, e, *points.mean(0)])
+    if kind in ("line", "path") or len(points) < 3:
+        return shapely.Polygon()
+    return valid_area(shapely.Polygon(points))
+
+
+def shapes_layer(
+    annotations: Sequence[Annotation], name: str, colours: Colours | None, mpp: Pair
+) -> LayerData:
+    parts = [(part, a) for a in annotations for part in shapely.get_parts(a.geometry)]
+    own = {a.label: a.colour for a in annotations if a.label and a.colour} | dict(colours or {})
+    palette = class_colours(sorted({a.label for a in annotations if a.label}), own)
+    options = {
+        "name": name,
+        "ndim": 2,
+        "shape_type": "polygon",
+        "face_color": "transparent",
+        "edge_color": [palette.get(a.label or "", UNLABELLED_COLOUR) for _, a in parts] or UNLABELLED_COLOUR,
+        "edge_width": OUTLINE_UM / mpp[0],
+        "opacity": 1.0,
+        "features": {"class": np.array([a.label or "" for _, a in parts], object)},
+    }
+    return [vertices(part) for part, _ in parts], options | placed_outlines(mpp), "shapes"

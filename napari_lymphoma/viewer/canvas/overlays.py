@@ -1,0 +1,92 @@
+"""One set of overlay layers, which always shows the active slide."""
+
+from typing import Any
+
+import numpy as np
+from napari.layers import Layer
+from psygnal import Signal
+
+from napari_lymphoma.viewer.canvas.layers import ROLE, ROLES, WINDOW, LayerData
+from napari_lymphoma.viewer.canvas.pinning import Pins
+
+
+class Overlays:
+    """Known as objects, since the user can rename a layer, and a duplicate has the same metadata."""
+
+    visibility_changed = Signal()
+    removed = Signal(str)
+
+    def __init__(self, viewer: Any, pins: Pins) -> None:
+        self._viewer, self._pins = viewer, pins
+        self._layers: dict[str, Any] = {}
+        self._hidden: list[Any] = []
+        viewer.layers.events.removed.connect(self._on_removed)
+
+    def get(self, role: str) -> Any:
+        return self._layers.get(role)
+
+    def is_visible(self, role: str) -> bool:
+        return role in self._layers and self._layers[role].visible
+
+    def _on_removed(self, event: Any) -> None:
+        for role in [role for role, layer in self._layers.items() if layer is event.value]:
+            del self._layers[role]
+            self.removed.emit(role)
+            self.visibility_changed.emit()
+
+    def _insert(self, layer_data: LayerData) -> Any:
+        data, options, kind = layer_data
+        role, stack = options["name"], self._viewer.layers
+        marks = {"metadata": {ROLE: role, WINDOW: id(self._viewer)}}
+        layer, selected = Layer.create(data, options | marks, kind), list(stack.selection)
+        above = [self._layers[other] for other in ROLES[ROLES.index(role) :] if other in self._layers]
+        self._layers[role] = layer
+        stack.insert(min(map(stack.index, above), default=len(stack)), layer)
+        stack.selection = selected  # So that the tool in the user's hand stays there.
+        layer.events.visible.connect(self._on_visible)
+        self.visibility_changed.emit()
+        return layer
+
+    def _on_visible(self) -> None:
+        self.visibility_changed.emit()
+
+    def show(self, layer_data: LayerData) -> Any:
+        """Add the layer, or refill it and leave the user's visibility and opacity alone."""
+        data, options, _ = layer_data
+        if (layer := self.get(options["name"])) is None:
+            layer = self._insert(layer_data)
+        else:
+            layer.data = data
+        self._pins.pin(layer, options)
+        return layer
+
+    def place(self, role: str, place: dict[str, Any]) -> None:
+        self._pins.pin(self._layers[role], place)
+
+    def blank(self, role: str) -> None:
+        """Empty an RGBA overlay. Removing a layer is slow, since napari collects garbage each time."""
+        if (layer := self.get(role)) and layer.data.any():
+            layer.data = np.zeros((1, 1, 4), np.uint8)
+
+    def remove(self, *roles: str) -> None:
+        if unwanted := [self._layers[role] for role in roles if role in self._layers]:
+            with self._viewer.layers.batched_update():
+                for layer in unwanted:
+                    self._viewer.layers.remove(layer)
+
+    def keep_above(self, layer: Any) -> None:
+        stack = self._viewer.layers
+        lowest = min(map(stack.index, self._layers.values()), default=len(stack))
+        if stack.index(layer) > lowest:
+            stack.move(stack.index(layer), lowest)
+
+    def set_visible(self, role: str, visible: bool) -> None:
+        if layer := self.get(role):
+            layer.visible = visible
+
+    def toggle(self) -> None:
+        """Hide every overlay, or bring back those that were hidden."""
+        visible = [layer for layer in self._layers.values() if layer.visible]
+        for layer in visible or self._hidden or self._layers.values():
+            layer.visible = not visible
+        self._hidden = visible

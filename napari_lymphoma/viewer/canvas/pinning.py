@@ -1,0 +1,62 @@
+"""Layers that stay where they were put.
+
+Labels are stored in the slide's pixels. If napari's transform tool, or a script, could move the slide
+or an overlay on its own, what is drawn next would be stored on other tissue.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from napari_lymphoma.viewer.state.messages import Messages
+from napari_lymphoma.viewer.state.workers import post
+
+STRAIGHT = {"rotate": np.eye(2), "shear": np.zeros(1), "affine": np.eye(3)}
+TRANSFORMS = ("scale", "translate", *STRAIGHT)
+PINNED = "The slide and its overlays cannot be moved or turned: labels would land on other tissue."
+
+
+class Pins:
+    def __init__(self, layers: Any, messages: Messages) -> None:
+        self._messages, self._is_placing = messages, False
+        self._places: dict[Any, dict[str, Any]] = {}
+        layers.events.removed.connect(self._release)
+
+    def pin(self, layer: Any, place: dict[str, Any]) -> None:
+        """Put the layer at this scale and translation, and keep it there."""
+        if layer not in self._places:
+            for name in TRANSFORMS:
+                getattr(layer.events, name).connect(self._on_moved)
+            layer.events.mode.connect(self._on_mode)
+        self._places[layer] = STRAIGHT | {name: place[name] for name in ("scale", "translate")}
+        if layer.mode == "transform":
+            layer.mode = "pan_zoom"
+        self._put_back(layer)
+
+    def _release(self, event: Any) -> None:
+        self._places.pop(event.value, None)
+
+    def _put_back(self, layer: Any) -> bool:
+        """Returns whether it had moved."""
+        moved, self._is_placing = False, True
+        try:
+            # The turn first: napari works a scale out of the same matrix.
+            for name, value in self._places[layer].items():
+                now = layer.affine.affine_matrix if name == "affine" else getattr(layer, name)
+                if not np.allclose(now, value, rtol=1e-9, atol=1e-9):
+                    setattr(layer, name, value)
+                    moved = True
+        finally:
+            self._is_placing = False
+        return moved
+
+    def _on_moved(self, event: Any) -> None:
+        if not self._is_placing and event.source in self._places and self._put_back(event.source):
+            post(event.source.events.affine)  # So that the canvas, which may hear of this last, follows.
+            self._messages.tell(PINNED)
+
+    def _on_mode(self, event: Any) -> None:
+        layer = event.source
+        if layer in self._places and layer.mode == "transform":
+            post(setattr, layer, "mode", "pan_zoom")  # Later, so that napari's buttons follow.
+            self._messages.tell(PINNED)

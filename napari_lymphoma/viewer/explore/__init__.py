@@ -1,0 +1,1 @@
+"""The Explore dock: t-SNE, Grad-CAM and galleries of tiles."""

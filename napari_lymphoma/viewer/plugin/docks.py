@@ -1,0 +1,101 @@
+"""The four docks that napari.yaml names."""
+
+from typing import Any
+
+from qtpy.QtCore import QEvent, QSize, QTimer
+from qtpy.QtWidgets import QDockWidget, QWidget
+
+from napari_lymphoma.viewer.analyse.panel import AnalysePanel
+from napari_lymphoma.viewer.canvas.qt_window import main_window
+from napari_lymphoma.viewer.cases.panel import CasesPanel
+from napari_lymphoma.viewer.explore.panel import ExplorePanel
+from napari_lymphoma.viewer.plugin.assembly import plugin_for
+from napari_lymphoma.viewer.retrain.panel import RetrainPanel
+from napari_lymphoma.viewer.widgets.parts import Panel, say, scrolling, text
+
+WIDTH = 360
+ERROR_COLOUR, NEWS_COLOUR = "#d55e00", "#009e73"
+
+
+class Dock(Panel):
+    """A panel, under a line for the latest message."""
+
+    title = ""
+
+    def __init__(self, viewer: Any) -> None:
+        super().__init__()
+        self.plugin = plugin_for(viewer)
+        self.plugin.canvas.slides.take_foreign_layers()
+        self.message = text()
+        self.follow(self._show_message, self.plugin.workspace.messages.told)
+        self._settling = QTimer(self, singleShot=True, interval=0)
+        self._settling.timeout.connect(self._join_the_others)
+        self._settling.start()
+
+    def fill(self, content: QWidget) -> None:
+        self.lay_out(self.message, content)
+        self.layout().setContentsMargins(2, 2, 2, 2)
+        self.message.hide()
+
+    def _join_the_others(self) -> None:
+        """As tabs of one dock, which fits a laptop's screen. napari would stack them."""
+        window, own = main_window(self.plugin.canvas.viewer), self.parent()
+        if not (window and isinstance(own, QDockWidget)):
+            return
+        own.setWindowTitle(self.title)
+        docks = [dock.parent() for dock in window.findChildren(Dock) if dock is not self]
+        others = [dock for dock in docks if isinstance(dock, QDockWidget) and not dock.isFloating()]
+        if others and not own.isFloating() and not window.tabifiedDockWidgets(own):
+            window.tabifyDockWidget(others[0], own)
+            own.show()
+            own.raise_()
+
+    def _show_message(self, message: str, error: bool) -> None:
+        colour = ERROR_COLOUR if error else NEWS_COLOUR
+        self.message.setStyleSheet(f"border-left: 4px solid {colour}; padding: 4px")
+        say(self.message, message)
+
+    def changeEvent(self, event: QEvent) -> None:
+        # napari closes a dock by disowning its widget, which would go on listening, unseen.
+        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            self.deleteLater()
+        super().changeEvent(event)
+
+    def sizeHint(self) -> QSize:
+        return QSize(WIDTH, 560)
+
+
+class CasesDock(Dock):
+    title = "Cases"
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        self.panel = CasesPanel(self.plugin.workspace, self.plugin.cases)
+        self.fill(scrolling(self.panel))
+
+
+class AnalyseDock(Dock):
+    title = "Analyse"
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        self.panel = AnalysePanel(self.plugin.workspace, self.plugin.canvas, self.plugin.analyse)
+        self.fill(scrolling(self.panel))
+
+
+class ExploreDock(Dock):
+    title = "Explore"
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        self.panel = ExplorePanel(self.plugin.workspace, self.plugin.canvas, self.plugin.gradcam)
+        self.fill(self.panel)
+
+
+class RetrainDock(Dock):
+    title = "Retrain"
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        self.panel = RetrainPanel(self.plugin.workspace, self.plugin.canvas, self.plugin.retrain)
+        self.fill(self.panel)

@@ -1,0 +1,67 @@
+"""`napari-lymphoma view`: napari with the docks open and our reader chosen."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import napari
+from qtpy.QtCore import Qt, QTimer
+
+from napari_lymphoma.base.errors import LymphomaError
+from napari_lymphoma.project.opening import is_project, open_project
+from napari_lymphoma.project.recent import note_opened, recent_projects
+from napari_lymphoma.viewer.canvas.layers import PLUGIN
+from napari_lymphoma.viewer.canvas.qt_window import main_window, napari_panels
+from napari_lymphoma.viewer.plugin.assembly import plugin_for
+from napari_lymphoma.viewer.plugin.docks import WIDTH
+from napari_lymphoma.viewer.state.process import garbage_guard
+
+DOCKS = ("Cases", "Analyse", "Explore", "Retrain")
+LEAST_SIZE = 1280, 720
+
+
+def open_docks(viewer: Any, front: str = "Analyse") -> dict[str, Any]:
+    """The docks as tabs of one, in place of napari's own panels, so that the slide gets the window."""
+    window = main_window(viewer)
+    for panel in napari_panels(viewer):
+        panel.hide()
+    opened = {name: viewer.window.add_plugin_dock_widget(PLUGIN, name, tabify=True) for name in DOCKS}
+    window.resizeDocks([opened[front][0]], [WIDTH], Qt.Orientation.Horizontal)
+    QTimer.singleShot(0, opened[front][0].raise_)
+    return {name: widget for name, (_, widget) in opened.items()}
+
+
+def _fill_the_screen(viewer: Any) -> None:
+    """napari's own first size leaves a small canvas. A larger one that she has chosen is kept."""
+    window = main_window(viewer)
+    if window.width() < LEAST_SIZE[0] or window.height() < LEAST_SIZE[1]:
+        window.setGeometry(window.screen().availableGeometry())
+        window.showMaximized()
+
+
+def _project_among(paths: list[Path]) -> Path | None:
+    """With nothing given, she goes on where she left off. Slides alone go to the default project."""
+    projects = [path for path in paths if is_project(path)] if paths else recent_projects()[:1]
+    if len(projects) > 1:
+        raise LymphomaError("A window shows one project at a time.")
+    return next(iter(projects), None)
+
+
+def run(paths: list[Path]) -> None:
+    """`paths` are files to open and, at most once, a project's folder."""
+    project = open_project(_project_among(paths))
+    note_opened(project.folder)
+    files = [path for path in paths if not is_project(path)]
+    # Slides are then read off the GUI thread. A variable, since a setting would be saved for all of napari.
+    os.environ.setdefault("NAPARI_ASYNC", "1")
+    viewer = napari.Viewer(title="Lymphoma")
+    garbage_guard().hold()  # For good, since napari now has threads that read slides.
+    plugin = plugin_for(viewer, project.folder)
+    _fill_the_screen(viewer)
+    open_docks(viewer, "Analyse" if files or not project.slides() else "Cases")
+    for path in files:
+        try:
+            viewer.open(str(path), plugin=PLUGIN)
+        except LymphomaError as error:
+            plugin.workspace.messages.complain(str(error))
+    napari.run()

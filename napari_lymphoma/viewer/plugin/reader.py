@@ -1,0 +1,135 @@
+"""What napari calls for a dropped file or a sample."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import napari
+from napari.utils.notifications import show_error, show_info
+
+from napari_lymphoma.analysis.tiles.overlay import class_colours
+from napari_lymphoma.base.errors import LymphomaError
+from napari_lymphoma.formats import maps
+from napari_lymphoma.formats.annotation_files import read_annotations
+from napari_lymphoma.formats.table import is_tile_table, read_tiles
+from napari_lymphoma.formats.tilemap_file import SUFFIX, load_tilemap
+from napari_lymphoma.project.opening import is_project, open_project
+from napari_lymphoma.reports.result_folder import SUMMARY, TILEMAP
+from napari_lymphoma.slides import samples
+from napari_lymphoma.slides.opening import open_slide
+from napari_lymphoma.viewer.canvas import layers
+from napari_lymphoma.viewer.canvas.layers import LayerData
+from napari_lymphoma.viewer.canvas.qt_window import main_window
+from napari_lymphoma.viewer.plugin.assembly import Plugin, plugin_for
+from napari_lymphoma.viewer.state.jobs import wait_for
+from napari_lymphoma.viewer.widgets import dialogs
+
+NOMINAL_SCALE = layers.NOMINAL_MPP, layers.NOMINAL_MPP
+ANNOTATION_SUFFIXES = (".geojson", ".json", ".xml")
+NO_LAYERS: list[Any] = [(None,)]
+"""How a reader tells napari that it has succeeded without adding a layer."""
+
+
+def _plugin() -> Plugin | None:
+    """Starts the window's plugin, which shows the scale bar and restores earlier work."""
+    viewer = napari.current_viewer()
+    return plugin_for(viewer) if viewer else None
+
+
+def _annotations(path: Path, mpp: tuple[float, float]) -> list[LayerData]:
+    found = read_annotations(path)
+    if not found:
+        raise LymphomaError(f"{path.name} has no areas; points and lines cannot be labels.")
+    data, options, kind = layers.shapes_layer(found, path.name, None, mpp)
+    dropped = layers.Dropped(tuple(a for a in found if not a.predicted), path.suffix.lower() != ".xml")
+    return [(data, options | {"metadata": {layers.ANNOTATIONS: dropped}}, kind)]
+
+
+def _result(path: Path) -> list[LayerData]:
+    result = load_tilemap(path)
+    data, options, kind = layers.map_layer(result, None, (result.about.scale.x, result.about.scale.y))
+    marks = {layers.RESULT: result, layers.CAUTIONS: result.cautions}
+    return [(data, options | {"name": f"Map of {result.about.slide}", "metadata": marks}, kind)]
+
+
+def _map(stored: maps.StoredMap, mpp: tuple[float, float]) -> list[LayerData]:
+    origin, step = (
+        [value / size for value, size in zip(pair, mpp, strict=True)] for pair in (stored.origin, stored.step)
+    )
+    place, colours = layers.placed(origin, step, mpp), class_colours(stored.names)
+    place["metadata"] = {layers.CAUTIONS: [stored.caution]}
+    if stored.kind == "class":
+        palette = [*list(colours.values())[:-3], "#ffffff", "transparent", "transparent"]
+        features = {"answer": ["glass", *stored.names]}
+        return [layers.labels_layer(stored.values[0], "Classes", palette, place, features=features)]
+    found = [
+        layers.gradcam_layer(values, place, f"Grad-CAM ({name})")
+        if stored.kind == "gradcam"
+        else layers.probability_layer(values, name, colours[name], place)
+        for name, values in zip(stored.names, stored.values, strict=True)
+    ]
+    return [(data, options | {"visible": n == 0}, kind) for n, (data, options, kind) in enumerate(found)]
+
+
+def _open_project(path: Path, plugin: Plugin | None) -> list[LayerData]:
+    if plugin is None:
+        raise LymphomaError("A project can be opened only in a window.")
+    window, workspace = main_window(plugin.canvas.viewer), plugin.workspace
+    if dialogs.confirm_stopping(window, workspace.jobs.unfinished(), "Leave the project"):
+        workspace.switch_project(partial(open_project, path))
+    return []
+
+
+def read_layers(path: Path) -> list[LayerData]:
+    plugin = _plugin()
+    if is_project(path):
+        return _open_project(path, plugin)
+    slide = plugin.canvas.slides.newest if plugin else None
+    return wait_for(partial(_layers_of, path, layers.display_mpp(slide) if slide else NOMINAL_SCALE))
+
+
+def _layers_of(path: Path, mpp: tuple[float, float]) -> list[LayerData]:
+    suffix = path.suffix.lower()
+    folder = path if path.is_dir() else path.parent
+    if suffix == SUFFIX:
+        return _result(path)
+    if (folder / TILEMAP).exists() and (path.is_dir() or path.name in (SUMMARY, "tiles.csv")):
+        if not (folder / SUMMARY).exists():
+            raise LymphomaError(f"The result in {folder.name} was never finished.")
+        return _result(folder / TILEMAP)
+    if suffix in ANNOTATION_SUFFIXES:
+        return _annotations(path, mpp)
+    if suffix == ".csv":
+        names, values, origin, step = read_tiles(path)
+        corner, side = ([n * size for n, size in zip(pair, mpp, strict=True)] for pair in (origin, step))
+        return _map(maps.StoredMap("probability", names, values, corner, side), mpp)
+    if path.is_file() and maps.is_map(path):
+        return _map(maps.read_map(path), mpp)
+    return [layers.slide_layer(open_slide(path))]
+
+
+def _read(path: str | list[str]) -> list[LayerData]:
+    paths = [path] if isinstance(path, str) else path
+    try:
+        return [layer for each in paths for layer in read_layers(Path(each))] or NO_LAYERS
+    except LymphomaError as error:
+        show_error(str(error))  # napari's own message does not always include the cause.
+        raise
+
+
+def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[LayerData]] | None:
+    first = Path(path if isinstance(path, str) else path[0])
+    foreign_table = first.suffix.lower() == ".csv" and not is_tile_table(first)
+    return None if foreign_table else _read
+
+
+def synthetic_sample() -> list[LayerData]:
+    path, annotations = samples.synthetic_slide()
+    return [*read_layers(path), *read_layers(annotations)]
+
+
+def nia_sample() -> list[LayerData]:
+    fields = wait_for(samples.nia_fields)
+    show_info(samples.NIA_NOTE)
+    return [layer for path in fields for layer in read_layers(path)]

@@ -1,0 +1,52 @@
+"""What napari calls for File > Save Layers. The extension chooses the export."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+from napari_lymphoma.base.errors import LymphomaError
+from napari_lymphoma.formats import geojson, maps
+from napari_lymphoma.formats.table import write_tiles
+from napari_lymphoma.reports.case_report import write_case_report
+from napari_lymphoma.reports.figure import overview_figure, save_figure
+from napari_lymphoma.viewer.canvas import layers
+from napari_lymphoma.viewer.plugin.assembly import Plugin, plugin_of_window
+from napari_lymphoma.viewer.state.jobs import wait_for
+from napari_lymphoma.viewer.state.slides import SlideState
+
+
+def _export(plugin: Plugin, state: SlideState, roles: set[str], path: Path) -> Callable[[], object]:
+    models, slide, result, suffix = plugin.workspace.models, state.slide, state.result, path.suffix.lower()
+    colours = models.colours()
+    if suffix == ".geojson" and (result or state.labels):
+        regions = geojson.result_features(result, colours) if result and roles != {layers.LABELS} else ()
+        labels = state.labels if layers.LABELS in roles or not result else ()
+        features = chain(regions, geojson.annotation_features(labels, slide.bounds[:2], colours))
+        return partial(geojson.write_geojson, path, features)
+    if result is None:
+        raise LymphomaError(f"Analyse {slide.name} before exporting.")
+    if suffix == ".csv":
+        return partial(write_tiles, result, path)
+    if suffix == ".png":
+        return lambda: save_figure(overview_figure(slide, result, colours), path)
+    if suffix == ".html":
+        if models.model is None:
+            raise LymphomaError("The project does not have the model that made this map; analyse again.")
+        return partial(write_case_report, slide, models.model, result, path, colours, models.device)
+    if roles == {layers.GRADCAM} and plugin.gradcam.heatmap:
+        return partial(maps.write_heatmap, result, plugin.gradcam.heatmap, path)
+    write = maps.write_probability_map if plugin.analyse.map.shown_class else maps.write_class_map
+    return partial(write, result, path)
+
+
+def write_layers(path: str, data: list[layers.LayerData]) -> list[str]:
+    marks = [options.get("metadata", {}) for _, options, _ in data]
+    plugin = plugin_of_window(next((mark[layers.WINDOW] for mark in marks if layers.WINDOW in mark), None))
+    if plugin is None or (state := plugin.workspace.slides.active) is None:
+        raise LymphomaError("None of these layers belongs to a slide that Lymphoma has open.")
+    open_files = [each.slide.path.resolve() for each in plugin.workspace.slides.all if each.slide.path]
+    if Path(path).resolve() in open_files:
+        raise LymphomaError(f"{Path(path).name} is the slide itself; choose another name.")
+    wait_for(_export(plugin, state, {mark.get(layers.ROLE, "") for mark in marks}, Path(path)))
+    return [path]

@@ -1,0 +1,1 @@
+"""The Retrain dock: labels, training and the list of models."""

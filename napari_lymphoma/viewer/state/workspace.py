@@ -1,0 +1,43 @@
+"""The state of one window."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from napari_lymphoma.base.files import data_folder
+from napari_lymphoma.project.project import Project
+from napari_lymphoma.project.recent import note_opened
+from napari_lymphoma.viewer.state.catalogue import Catalogue
+from napari_lymphoma.viewer.state.jobs import Jobs
+from napari_lymphoma.viewer.state.labelling import Labelling
+from napari_lymphoma.viewer.state.messages import Messages
+from napari_lymphoma.viewer.state.models import ModelChoice
+from napari_lymphoma.viewer.state.slides import OpenSlides
+
+
+class Workspace:
+    """Data and its signals. The features change it and follow it, and never see each other."""
+
+    def __init__(self, project: Path | None = None) -> None:
+        self.messages = Messages()
+        self.jobs = Jobs(self.messages)
+        self.catalogue = Catalogue(self.jobs.queue, project or data_folder())
+        self.slides = OpenSlides(self.catalogue)
+        self.models = ModelChoice(self.catalogue, self.slides, self.jobs.task())
+        self.labelling = Labelling(self.catalogue, self.slides, self.jobs.queue)
+
+    def switch_project(self, open_it: Callable[[], Project]) -> None:
+        """If it cannot be opened, the one that is open stays as it is."""
+
+        def work() -> Project:
+            project = open_it()
+            note_opened(project.folder)
+            return project
+
+        def done(project: Project) -> None:
+            if project.folder != self.catalogue.project.folder:
+                self.jobs.cancel_all()
+                self.slides.close(*self.slides.all)
+                self.messages.tell("")
+                self.catalogue.switch(project)
+
+        self.jobs.queue.submit(work, done)

@@ -1,0 +1,48 @@
+"""Questions that stop the window until they are answered."""
+
+from pathlib import Path
+
+from magicgui.widgets import request_values
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QFileDialog, QMessageBox, QWidget
+
+
+def ask_path(parent: QWidget, title: str, kind: str, pattern: str = "", name: str = "") -> Path | None:
+    """`kind` is `open`, `save` or `folder`."""
+    if kind == "folder":
+        chosen = QFileDialog.getExistingDirectory(parent, title)
+    else:
+        ask = QFileDialog.getSaveFileName if kind == "save" else QFileDialog.getOpenFileName
+        chosen = ask(parent, title, name, pattern)[0]
+    return Path(chosen) if chosen else None
+
+
+def ask_paths(parent: QWidget, title: str) -> list[Path]:
+    return [Path(name) for name in QFileDialog.getOpenFileNames(parent, title)[0]]
+
+
+def ask_name(parent: QWidget, title: str, name: str = "") -> str | None:
+    answers = request_values(
+        name={"annotation": str, "label": "Name", "value": name}, title=title, parent=parent
+    )
+    return answers["name"] if answers else None
+
+
+def confirm(parent: QWidget, question: str, action: str) -> bool:
+    """The safe answer is the default. The question is plain text, since it may hold the user's."""
+    box = QMessageBox(QMessageBox.Icon.Question, action, question, QMessageBox.StandardButton.Cancel, parent)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    agree = box.addButton(action, QMessageBox.ButtonRole.DestructiveRole)
+    box.setDefaultButton(QMessageBox.StandardButton.Cancel)
+    box.exec()
+    agreed = box.clickedButton() is agree
+    box.deleteLater()
+    return agreed
+
+
+def confirm_stopping(parent: QWidget, unfinished: list[str], action: str) -> bool:
+    """Before something that ends the running jobs. `unfinished` names those whose work would be lost."""
+    if not unfinished:
+        return True
+    question = f"{' and '.join(unfinished).capitalize()} will be stopped, and lost. Your labels are saved."
+    return confirm(parent, question, action)

@@ -1,0 +1,117 @@
+"""A gallery of tiles worth a look. The arrow keys step through it, and 1 to 9 label."""
+
+from typing import Any
+
+import numpy as np
+from qtpy.QtCore import QEvent, QObject, QSize, Qt
+from qtpy.QtWidgets import QListWidget, QListWidgetItem
+
+from napari_lymphoma.analysis.tiles import review
+from napari_lymphoma.analysis.tiles.tilemap import TileMap
+from napari_lymphoma.base.progress import Step
+from napari_lymphoma.slides.annotations import Annotation
+from napari_lymphoma.viewer.canvas.camera import Camera
+from napari_lymphoma.viewer.state.jobs import Run
+from napari_lymphoma.viewer.state.labelling import label_numbers
+from napari_lymphoma.viewer.state.workspace import Workspace
+from napari_lymphoma.viewer.widgets.forms import Choice, form
+from napari_lymphoma.viewer.widgets.parts import Panel, picture_icon, text
+
+COUNT, SIDE = 24, 92
+DOUBTFUL, DISSENTING, NEXT = KINDS = ("Most uncertain", "Unlike their neighbours", "Worth labelling next")
+
+
+def _pick(kind: str | int, result: TileMap, labels: tuple[Annotation, ...], classes: list[str]) -> np.ndarray:
+    """`kind` is one of `KINDS`, or the index of a class."""
+    if kind == NEXT:
+        return review.to_label_next(result, label_numbers(result.boxes, labels, classes) > 0, COUNT)
+    if isinstance(kind, int):
+        return review.typical(result, kind, COUNT)
+    return review.doubtful(result, COUNT) if kind == DOUBTFUL else review.dissenting(result, COUNT)
+
+
+def _caption(result: TileMap, tile: int) -> str:
+    if not result.is_judged[tile]:
+        return "fat" if result.is_fat[tile] else "unfamiliar"
+    doubt = "" if result.calls[tile] >= 0 else "?"
+    return f"{result.classes[result.leading[tile]]} {result.probabilities[tile].max():.0%}{doubt}"
+
+
+class GalleryPanel(Panel):
+    def __init__(self, workspace: Workspace, camera: Camera, only: str | None = None) -> None:
+        super().__init__()
+        self._slides, self._catalogue = workspace.slides, workspace.catalogue
+        self._labelling, self._camera, self._only = workspace.labelling, camera, only
+        self._task = self.own_task(workspace.jobs)
+        self._filled: object = None
+        self.kind, self.keys = Choice(label="Show"), text()
+        self.gallery = QListWidget(viewMode=QListWidget.ViewMode.IconMode, iconSize=QSize(SIDE, SIDE))
+        self.gallery.setMovement(QListWidget.Movement.Static)
+        self.gallery.setResizeMode(QListWidget.ResizeMode.Adjust)
+        self.gallery.setGridSize(QSize(SIDE + 8, SIDE + 26))
+        self.gallery.installEventFilter(self)
+        self._form = form(self.kind)
+        self.lay_out(self._form, self.gallery, self.keys)
+        self.kind.changed.connect(self._fill)
+        self.gallery.currentRowChanged.connect(self._visit)
+        self.follow(self._fill, self._slides.result_changed)
+        self.follow(self._show_keys, self._catalogue.classes_changed)
+        self._show_keys()
+
+    def showEvent(self, event: object) -> None:
+        self._fill()
+
+    def _show_keys(self) -> None:
+        keys = ", ".join(f"{n} {name}" for n, name in enumerate(list(self._catalogue.classes)[:9], 1))
+        self.keys.setText(f"Arrow keys step through the tiles. To label one: {keys}.")
+
+    def _offer_kinds(self, result: TileMap | None) -> None:
+        typical = [(f"Most typical of {name}", n) for n, name in enumerate(result.classes if result else ())]
+        kinds = [(self._only, self._only)] if self._only else [*typical, *((kind, kind) for kind in KINDS)]
+        self.kind.offer(kinds, self.kind.value if self.gallery.count() else None)
+
+    def _fill(self) -> None:
+        state = self._slides.active
+        result = state.result if state and self.isVisible() and not state.is_busy else None
+        self._offer_kinds(state.result if state else None)
+        kind = self.kind.value
+        if (result, kind) == self._filled:  # Another slide's tiles are arriving.
+            return
+        self._filled = result, kind
+        self._task.cancel()
+        self.gallery.clear()
+        if not (state and result):
+            return
+        labels, classes = state.labels, list(self._catalogue.classes)
+
+        def add(tile: int, picture: np.ndarray) -> None:
+            item = QListWidgetItem(picture_icon(picture), _caption(result, tile))
+            item.setData(Qt.ItemDataRole.UserRole, tile)
+            self.gallery.addItem(item)
+
+        def work(run: Run) -> None:
+            for tile in _pick(kind, result, labels, classes).tolist():
+                run(Step("Reading tiles"))
+                run.post(add, tile, state.picture(result.boxes[tile], SIDE))
+
+        self._task.start(work)
+
+    def _visit(self, place: int) -> None:
+        if place >= 0 and self._slides.active:
+            self._camera.fly_to(self._slides.active, self.gallery.item(place).data(Qt.ItemDataRole.UserRole))
+            self.gallery.setFocus()
+
+    def eventFilter(self, watched: QObject, event: Any) -> bool:
+        if event.type() not in (QEvent.Type.KeyPress, QEvent.Type.ShortcutOverride):
+            return False
+        names, place = list(self._catalogue.classes)[:9], self.gallery.currentRow()
+        number = int(event.key()) - int(Qt.Key.Key_1)
+        if not (0 <= number < len(names) and place >= 0):
+            return False
+        event.accept()  # napari binds the digits to its tools.
+        if event.type() == QEvent.Type.KeyPress:
+            self._visit(place)
+            self._labelling.label_selection(names[number])
+            self.gallery.item(place).setText(f"✓ {names[number]}")
+            self.gallery.setCurrentRow(min(place + 1, self.gallery.count() - 1))
+        return True
