@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import is_clutter, readable
 from napari_lymphoma.formats.annotation_files import read_annotations
 from napari_lymphoma.formats.spreadsheet import Row, read_rows
+from napari_lymphoma.slides.annotations import Annotation
 from napari_lymphoma.slides.opening import find_slides, open_slide
 from napari_lymphoma.training.samples import Sample, case_from_name
 
@@ -30,30 +32,45 @@ NEAR_MISSES = {
 }
 
 
+def cell_text(row: Row, column: str, is_label: bool = False) -> str:
+    """A cell, with each spelling of "missing" as an empty one."""
+    cell = row.get(column, "")
+    if cell.casefold() in FORMULA_ERRORS:
+        raise LymphomaError(f"its {column} is {cell}, a spreadsheet's failed formula")
+    missing = MISSING if is_label else MISSING | MISSING_UNLESS_A_LABEL
+    return "" if cell.casefold() in missing else cell
+
+
 def _without_missing(row: Row, label_column: str) -> Row:
-    """The cells that are used, with each spelling of "missing" as an empty one."""
-    cells = {"file": row["file"]}
-    for column in ("case", "mpp", "annotations", label_column):
-        cell = row.get(column, "")
-        if cell.casefold() in FORMULA_ERRORS:
-            raise LymphomaError(f"its {column} is {cell}, a spreadsheet's failed formula")
-        missing = MISSING if column == label_column else MISSING | MISSING_UNLESS_A_LABEL
-        cells[column] = "" if cell.casefold() in missing else cell
-    return cells
+    """The cells that are used."""
+    columns = ("case", "mpp", "annotations", label_column)
+    cells = {column: cell_text(row, column, column == label_column) for column in columns}
+    return cells | {"file": row["file"]}
 
 
-def _check_columns(header: list[str], label_column: str, manifest: str) -> None:
+def _remark(row: Row, column: str) -> str | None:
+    """A cell that no result depends on, so that a failed formula there does not stop the job."""
+    return None if row.get(column, "").casefold() in FORMULA_ERRORS else cell_text(row, column) or None
+
+
+def check_near_misses(header: list[str], patterns: Mapping[str, str], table: str) -> None:
     """Ask about a column that was probably meant as one of ours. To ignore it would change the result."""
-    others = [name for name in header if name not in ("file", label_column, *NEAR_MISSES)]
-    for column, pattern in NEAR_MISSES.items():
-        if column in header or (column == "label" and label_column != "label"):
+    others = [name for name in header if name not in patterns]
+    for column, pattern in patterns.items():
+        if column in header:
             continue
         for name in others:
             if re.fullmatch(pattern, re.sub(r"[\W_]", "", name)):
                 raise LymphomaError(
-                    f"{manifest} has no '{column}' column; if '{name}' is it, rename that. "
+                    f"{table} has no '{column}' column; if '{name}' is it, rename that. "
                     f"If it is not, add an empty column called '{column}'."
                 )
+
+
+def _check_columns(header: list[str], label_column: str, manifest: str) -> None:
+    patterns = {name: each for name, each in NEAR_MISSES.items() if name != "label" or label_column == name}
+    unclaimed = [name for name in header if name != label_column or name in patterns]
+    check_near_misses(unclaimed, patterns, manifest)
     if label_column not in header and "annotations" not in header:
         raise LymphomaError(
             f"{manifest} has no '{label_column}' column, only {', '.join(filter(None, header))}; "
@@ -61,7 +78,8 @@ def _check_columns(header: list[str], label_column: str, manifest: str) -> None:
         )
 
 
-def _existing(folder: Path, name: str) -> Path:
+def existing_file(folder: Path, name: str) -> Path:
+    """The file that a cell names, whichever system it was typed on."""
     if not name:
         raise LymphomaError("it names no file")
     typed = name.replace("\\", "/")
@@ -72,7 +90,8 @@ def _existing(folder: Path, name: str) -> Path:
     raise LymphomaError(f"the file '{name}' does not exist")
 
 
-def _pixel_size(text: str) -> float | None:
+def pixel_size(text: str) -> float | None:
+    """An `mpp` cell as a number, with a decimal point or comma."""
     if not text:
         return None
     if not re.fullmatch(r"\d*[.,]?\d+([eE][-+]?\d+)?", text) or not float(text.replace(",", ".")):
@@ -86,19 +105,23 @@ def _lacks(written: Row, column: str) -> str:
     return f"it has no {column}" + (f" ('{cell}' is an empty cell)" if cell else "")
 
 
+def labelled_regions(file: Path, origin: tuple[int, int], label: str | None) -> tuple[Annotation, ...]:
+    """The regions of an `annotations` cell. Those with no class take the row's, and a model's are dropped."""
+    drawn = read_annotations(file, origin)
+    return tuple(replace(a, label=a.label or label) for a in drawn if (a.label or label) and not a.predicted)
+
+
 def _sample(folder: Path, written: Row, label_column: str) -> Sample:
     row = _without_missing(written, label_column)
-    path, label = _existing(folder, row["file"]), row[label_column] or None
-    sample = Sample(path, label, row["case"] or case_from_name(path.name), _pixel_size(row["mpp"]))
+    path, label = existing_file(folder, row["file"]), row[label_column] or None
+    sample = Sample(path, label, row["case"] or case_from_name(path.name), pixel_size(row["mpp"]))
+    sample = replace(sample, site=_remark(written, "site"), stain=_remark(written, "stain"))
     if not row["annotations"]:
         if label is None:
             raise LymphomaError(_lacks(written, label_column))
         return sample
     with open_slide(path) as slide:
-        drawn = read_annotations(_existing(folder, row["annotations"]), slide.bounds[:2])
-    labelled = tuple(
-        replace(a, label=a.label or label) for a in drawn if (a.label or label) and not a.predicted
-    )
+        labelled = labelled_regions(existing_file(folder, row["annotations"]), slide.bounds[:2], label)
     if not labelled:
         raise LymphomaError(
             f"{row['annotations']} has no classified region, and the row has no {label_column}"
@@ -129,9 +152,9 @@ def read_data(data: str | Path, label_column: str = "label") -> list[Sample]:
     Parameters
     ----------
     data : str or Path
-        A manifest (a CSV file with the columns ``file`` and ``label``, and optionally ``case``, ``mpp``
-        and ``annotations``), a folder that holds a ``manifest.csv``, or a folder with a subfolder of
-        images for each class.
+        A manifest (a CSV file with the columns ``file`` and ``label``, and optionally ``case``, ``mpp``,
+        ``annotations``, ``site`` and ``stain``), a folder that holds a ``manifest.csv``, or a folder with
+        a subfolder of images for each class.
     label_column : str, optional
         The manifest's column of classes.
 

@@ -92,3 +92,9 @@ def replaced_area(labels: Sequence[Annotation], add: Iterable[Annotation]) -> di
             if label.label:
                 lost[label.label] = lost.get(label.label, 0) + sign * label.geometry.area
     return {name: area for name, area in lost.items() if area > 1}
+
+
+def beside(labels: Sequence[Annotation], add: Iterable[Annotation]) -> list[Annotation]:
+    """The parts of new labels that lie where there is no class yet."""
+    taken = shapely.union_all([label.geometry for label in labels if label.label])
+    return [piece for new in resolve_nesting(add) for piece in _pieces(new, new.geometry.difference(taken))]

@@ -2,9 +2,13 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
+from napari_lymphoma.base.errors import LymphomaError
+from napari_lymphoma.base.files import readable
 from napari_lymphoma.project.index import Entry
+from napari_lymphoma.slides.opening import open_slide
 from napari_lymphoma.slides.slide import Slide
 
 
@@ -19,6 +23,11 @@ def resolved(project: Path, relative: str) -> Path:
     return Path(os.path.normpath(project / relative))
 
 
+def place_of(path: Path) -> Path:
+    """Absolute. A link keeps the name that the user gave it, which may be all that tells the slide."""
+    return path.parent.resolve() / path.name if path.is_symlink() else path.resolve()
+
+
 def file_size(path: Path) -> int | None:
     """None for a DICOM slide's folder."""
     return path.stat().st_size if path.is_file() else None
@@ -31,6 +40,32 @@ def candidates(project: Path, entry: Entry) -> list[Path]:
     return [p for p in places if os.path.exists(p) and entry.size in (None, file_size(p))]  # noqa: PTH110
 
 
+def missing_text(entry: Entry) -> str:
+    where = f"is no longer at {readable(entry.last_seen)}" if entry.last_seen else "has no known place"
+    return f"{entry.name} {where}. Open or add it from where it is now, and its work comes back."
+
+
+def open_file(project: Path, entry: Entry) -> Slide:
+    """Open the entry's file. Another slide under the same name must not be given this one's labels."""
+    error = LymphomaError(missing_text(entry))
+    for path in candidates(project, entry):
+        try:
+            slide = open_slide(path)
+        except LymphomaError as failure:  # The other place may still have it.
+            error = failure
+            continue
+        if slide.identity == entry.identity:
+            return slide
+        slide.close()
+    raise error
+
+
+def open_as_filed(project: Path, entry: Entry) -> Slide:
+    """As `Project.open`, but it writes nothing, so that a worker on another machine can call it."""
+    slide = open_file(project, entry)
+    return replace(slide, revision=revision_of(entry, slide.path, slide.revision)).with_mpp(entry.mpp)
+
+
 def _without_time(revision: str) -> str:
     return re.sub(r"--?\d+(?=-|$)", "", revision, count=1)
 
@@ -41,7 +76,7 @@ def revision_of(entry: Entry, path: Path | None, file_revision: str) -> str:
     A large file's revision holds its modification time. Where the slide has stayed, a new time may be
     an edit; at another place it is only a copy, whose results still hold.
     """
-    has_moved = path is None or str(path.resolve()) != entry.last_seen
+    has_moved = path is None or str(place_of(path)) != entry.last_seen
     is_copy = has_moved and _without_time(file_revision) == _without_time(entry.file_revision or "")
     is_unchanged = is_copy or file_revision == entry.file_revision
     return entry.revision if entry.revision and is_unchanged else file_revision
@@ -54,7 +89,9 @@ def seen(project: Path, entry: Entry, slide: Slide) -> Entry:
         entry = entry.changed(revision=revision, file_revision=slide.revision)
     if slide.path is None:
         return entry
-    path = slide.path.resolve()
+    if entry.problem == missing_text(entry):
+        entry = entry.changed(problem="")
+    path = place_of(slide.path)
     return entry.changed(
         name=slide.name, path=relative_to(project, path), last_seen=str(path), size=file_size(path)
     )

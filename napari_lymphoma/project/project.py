@@ -16,16 +16,16 @@ from napari_lymphoma.base.progress import Progress, Step, silent
 from napari_lymphoma.formats.tilemap_file import load_tilemap, save_tilemap
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.project import places
-from napari_lymphoma.project.cases import Case, describe, group_cases
+from napari_lymphoma.project.cases import Case, describe, enter, group_cases
 from napari_lymphoma.project.index import Entry, Index
 from napari_lymphoma.project.labels import Labels
 from napari_lymphoma.project.masks import load_mask, mask_name, save_mask
 from napari_lymphoma.project.models import Models
 from napari_lymphoma.project.results import answer_of, result_path, still_holds
+from napari_lymphoma.project.table import add_table
 from napari_lymphoma.slides.opening import find_slides, open_slide
 from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.slides.tissue import Tissue
-from napari_lymphoma.training.samples import case_from_name
 
 SlideKey = Entry | Slide | str
 # Slides are entered in batches: the index is written whole, and an interrupted run keeps what it has read.
@@ -100,14 +100,7 @@ class Project:
 
     def _enter(self, slides: list[Slide]) -> list[Entry]:
         with self.index.changing() as contents:
-            entries = contents.slides
-            for slide in slides:
-                if slide.identity not in entries:
-                    entries[slide.identity] = Entry(identity=slide.identity, name=slide.name)
-                    if case := case_from_name(slide.name):
-                        describe(entries, slide.identity, {"case": case})
-                entries[slide.identity] = places.seen(self.folder, entries[slide.identity], slide)
-            return [entries[slide.identity] for slide in slides]
+            return [enter(self.folder, contents.slides, slide) for slide in slides]
 
     def add(
         self,
@@ -149,6 +142,33 @@ class Project:
             added += self._enter(waiting)
         return added
 
+    def add_table(self, path: str | Path, progress: Progress = silent) -> list[str]:
+        """Add slides, and what is known of them, from a spreadsheet. A faulty row changes nothing.
+
+        Parameters
+        ----------
+        path : str or Path
+            A CSV file with the column ``file``, and any of ``case``, ``stain``, ``diagnosis`` (or
+            ``label``), ``site``, ``mpp``, ``note`` and ``annotations``. A ``file`` is a path from the
+            table's folder, or the name of a slide in the project. An empty cell leaves the stored value.
+        progress : callable
+            Is given each step, and may raise to cancel.
+
+        Returns
+        -------
+        list of str
+            Notes for the user. The first says how many slides were described and added.
+
+        Examples
+        --------
+        >>> from pathlib import Path
+        >>> import napari_lymphoma as nl
+        >>> _ = Path("cases.csv").write_text("file,case,diagnosis\\nslide.tif,patient-1,FL")
+        >>> nl.open_project("tabled", create=True).add_table("cases.csv")
+        ['cases.csv describes 1 slide, of which 1 is new to the project.']
+        """
+        return add_table(self, path, progress)
+
     def take(self, slide: Slide) -> Slide:
         """Add a slide that is already open, and return it with the project's pixel size and features."""
         (entry,) = self._enter([slide])
@@ -180,16 +200,7 @@ class Project:
 
     def open(self, slide: SlideKey) -> Slide:
         """Open one of the project's slides, with the pixel size that the project has for it."""
-        entry = self.entry(slide)
-        for path in places.candidates(self.folder, entry):
-            found = open_slide(path)
-            if found.identity == entry.identity:
-                return self.take(found)
-            found.close()  # Another slide under the same name must not be given this one's labels.
-        where = f"is no longer at {readable(entry.last_seen)}" if entry.last_seen else "has no known place"
-        raise LymphomaError(
-            f"{entry.name} {where}. Open or add it from where it is now, and its work comes back."
-        )
+        return self.take(places.open_file(self.folder, self.entry(slide)))
 
     def find_moved(self, folder: str | Path, progress: Progress = silent) -> list[Entry]:
         """Look in a folder and below it for the slides that have moved, and return those found."""

@@ -29,6 +29,7 @@ SUFFIXES = (
     ".btf", ".qptiff", ".tf8", ".png", ".jpg", ".jpeg", ".bmp", *FOREIGN_FORMATS,
 )  # fmt: skip
 RESULT_IMAGES = {"overview.png", "probabilities.ome.tif", "classes.ome.tif", "gradcam.ome.tif"}
+PROJECT_IMAGES = {"thumbnail.jpg", "tissue.png", "cells.png"}
 TILE_TABLE_START = b"minx,miny,"
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 # What the decoders raise for a file that is not what it claims to be.
@@ -129,10 +130,12 @@ def _holds_a_result(folder: Path) -> bool:
 
 
 def find_slides(folder: Path) -> Iterator[Path]:
-    """Every slide under a folder, once each, leaving out this product's own results."""
+    """Every slide under a folder, once each, leaving out this product's own results, thumbnails and masks."""
     if (folder / "Slidedat.ini").exists():
         return
     ours = RESULT_IMAGES if _holds_a_result(folder) else set()
+    if folder.parent.name == "slides" and (folder.parent.parent / "project.json").exists():
+        ours = ours | PROJECT_IMAGES
     yield from dicom_series(folder)
     for path in sorted(folder.iterdir(), key=natural_order):
         if is_clutter(path) or path.name in ours:

@@ -34,6 +34,8 @@ class Sample:
     feature_folder: Path | None = None
     revision: str | None = None
     """Where a project keeps this slide's features, and the revision that it keeps them under."""
+    site: str | None = None
+    stain: str | None = None
 
     @property
     def name(self) -> str:
