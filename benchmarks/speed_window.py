@@ -31,10 +31,9 @@ def fill_cache(document: Any, model: nl.Model) -> None:
 def main(path: str) -> None:
     os.environ["NAPARI_ASYNC"] = "1"
     import napari
-    from qtpy.QtWidgets import QApplication
-
     from napari_lymphoma.viewer.launch import open_docks
     from napari_lymphoma.viewer.state.session import session_for
+    from qtpy.QtWidgets import QApplication
 
     viewer = napari.Viewer()
     analyse, explore, _ = open_docks(viewer)

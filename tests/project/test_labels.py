@@ -8,11 +8,11 @@ import pytest
 import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from napari_lymphoma.project.saved_work import load_tissue
 
 import napari_lymphoma as nl
 from napari_lymphoma.formats.tilemap_file import load_tilemap
 from napari_lymphoma.project.labels import LabelStore
-from napari_lymphoma.project.saved_work import load_tissue
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 SLIDE = nl.open_slide(FIXTURES / "field.png")

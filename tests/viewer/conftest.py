@@ -2,94 +2,223 @@ import gc
 import os
 import sys
 import time
-from dataclasses import dataclass
-from typing import Any
 
+import numpy as np
 import pytest
 from helpers import patchwork, write_tiff
-from qtpy.QtCore import QEvent
+from napari.components import ViewerModel
+from qtpy.QtCore import QEvent, QPoint, Qt
 from qtpy.QtWidgets import QApplication
 
-from napari_lymphoma.project.history import History
-from napari_lymphoma.viewer.launch import PLUGIN, open_docks
-from napari_lymphoma.viewer.state.session import session_for
+import napari_lymphoma as nl
+from napari_lymphoma.viewer.canvas import layers
+from napari_lymphoma.viewer.plugin.assembly import plugin_for
+from napari_lymphoma.viewer.plugin.launch import open_docks
+from napari_lymphoma.viewer.plugin.reader import read_layers
+from napari_lymphoma.viewer.widgets import dialogs
 
 
-@dataclass
-class Window:
-    """A real napari window with the three docks."""
+class Desk:
+    """The plugin on a viewer that has no window, which is all that its controllers need."""
 
-    viewer: Any
-    qtbot: Any
+    def __init__(self, viewer, qtbot, project=None):
+        self.viewer, self.qtbot, self.errors = viewer, qtbot, []
+        self.plugin = plugin_for(viewer, project)
+        self.workspace, self.canvas = self.plugin.workspace, self.plugin.canvas
+        self.slides, self.models = self.workspace.slides, self.workspace.models
+        self.workspace.messages.told.connect(lambda message, error: error and self.errors.append(message))
 
-    def __post_init__(self):
-        self.analyse, self.explore, self.retrain = open_docks(self.viewer)
-        self.session = session_for(self.viewer)
-        self.errors = []
-        self.session.told.connect(lambda message, error: error and self.errors.append(message))
-        self.viewer.window.resize(1366, 740)
-        self.settle()
+    @property
+    def project(self):
+        return self.workspace.catalogue.project
 
-    def settle(self, quiet=0.05):
+    def names(self):
+        return [layer.name for layer in self.viewer.layers]
+
+    def settle(self, quiet=0.02):
         deadline, until = time.monotonic() + 200, time.monotonic() + quiet
         while time.monotonic() < until:
-            self.qtbot.wait(5)
-            until = time.monotonic() + quiet if self.session.busy else until
+            self.qtbot.wait(2)
+            until = time.monotonic() + quiet if self.workspace.jobs.busy else until
             assert time.monotonic() < deadline, "the window never came to rest"
 
-    def open(self, path, plugin=PLUGIN):
-        self.viewer.open(str(path), plugin=plugin)
+    def drop(self, path):
+        for data, options, kind in read_layers(path):
+            getattr(self.viewer, f"add_{kind}")(data, **options)
+
+    def open(self, path):
+        self.drop(path)
         self.settle()
-        return self.session.active
+        return self.slides.active
+
+    def analysed(self, path):
+        state = self.open(path)
+        self.plugin.analyse.analysing.analyse()
+        self.settle()
+        return state
+
+    def draw(self, name, box, settle=True):
+        """A rectangle, where (left, top, right, bottom) of the slide is seen to be."""
+        self.workspace.labelling.choose_class(name)
+        self.plugin.retrain.tools.use("draw")
+        slide, labels = self.canvas.slides.layer_of(self.slides.active), self.plugin.retrain.labels.layer
+        left, top, right, bottom = np.subtract(box, 0.5)
+        corners = [(top, left), (top, right), (bottom, right), (bottom, left)]
+        labels.add_polygons([np.array([labels.world_to_data(slide.data_to_world(c)) for c in corners])])
+        if settle:
+            self.settle()
+
+    def close(self):
+        self.viewer.layers.clear()
+        self.workspace.jobs.abandon_all()
+        self.settle()
+
+
+class Window(Desk):
+    """A real napari window with the four docks."""
+
+    def __init__(self, viewer, qtbot, project=None):
+        super().__init__(viewer, qtbot, project)
+        self.docks = open_docks(viewer)
+        self.cases, self.analyse, self.explore, self.retrain = (dock.panel for dock in self.docks.values())
+        self.gl = viewer.window._qt_viewer.canvas.native
+        viewer.window.resize(1366, 740)
+        self.settle()
+
+    @property
+    def message(self):
+        return self.docks["Analyse"].message.text()
+
+    def drop(self, path, plugin=layers.PLUGIN):
+        self.viewer.open(str(path), plugin=plugin)
 
     def press(self, button):
+        button = getattr(button, "native", button)
         assert button.isEnabled()
         button.click()
         self.settle()
 
-    def analysed(self, path):
-        document = self.open(path)
-        self.press(self.analyse.start)
-        return document
+    def choose(self, choice, value):
+        choice.value = value
+        self.settle()
 
-    def show(self, dock, tab):
-        dock.parent().raise_()
-        dock.tabs.setCurrentIndex(tab)
+    def show(self, dock, tab=None):
+        self.docks[dock].parent().raise_()
+        if tab is not None:
+            self.docks[dock].panel.tabs.setCurrentIndex(tab)
+        self.settle()
+
+    def key(self, widget, key, modifier=Qt.KeyboardModifier.NoModifier):
+        widget = getattr(widget, "native", widget)
+        self.viewer.window._qt_window.activateWindow()
+        widget.setFocus()
+        self.qtbot.waitUntil(widget.hasFocus)
+        self.qtbot.keyClick(widget, key, modifier)
+        self.settle()
+
+    def on_screen(self, x, y):
+        camera = self.viewer.scene.camera
+        down, across = (layers.to_world((x, y), self.slides.active.slide) - camera.center[-2:]) * camera.zoom
+        return self.gl.rect().center() + QPoint(round(across), round(down))
+
+    def drag(self, *points):
+        """Through points of the slide, with the left button."""
+        places = [self.on_screen(*point) for point in points]
+        self.qtbot.mousePress(self.gl, Qt.MouseButton.LeftButton, pos=places[0])
+        for place in places[1:]:
+            self.qtbot.mouseMove(self.gl, place)
+            self.qtbot.wait(20)  # napari thins out moves that come faster.
+        self.qtbot.mouseRelease(self.gl, Qt.MouseButton.LeftButton, pos=places[-1])
         self.settle()
 
     def close(self):
-        self.viewer.close()
+        if hasattr(self.viewer.window, "_qt_window"):
+            self.viewer.close()
         QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
         self.settle()
 
 
 @pytest.fixture
-def new_window(qtbot):
+def _display():
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
         pytest.skip("needs a display: run under xvfb-run")
+
+
+@pytest.fixture
+def new_window(_display, qtbot):
     import napari
 
     windows = []
-    yield lambda: windows.append(Window(napari.Viewer(), qtbot)) or windows[-1]
-    for window in windows:
-        if hasattr(window.viewer.window, "_qt_window"):
-            window.close()
+
+    def new(project=None, viewer=None):
+        windows.append(Window(viewer or napari.Viewer(), qtbot, project))
+        return windows[-1]
+
+    yield new
+    while windows:
+        windows.pop().close()
     # A closed window that is collected while the next one draws takes the OpenGL context with it.
-    windows.clear()
     QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
     gc.collect()
 
 
 @pytest.fixture
-def window(new_window, drawn_model):
-    """With the model that knows Follicle and Paracortex in use."""
-    history = History()
-    history.choose(history.add(drawn_model))
+def new_desk(_display, qtbot):
+    desks = []
+
+    def new(project=None):
+        desks.append(Desk(ViewerModel(), qtbot, project))
+        desks[-1].settle()
+        return desks[-1]
+
+    yield new
+    for desk in desks:
+        desk.close()
+
+
+@pytest.fixture
+def project(drawn_model):
+    """The default project, with the model that knows Follicle and Paracortex in use."""
+    project = nl.open_project()
+    project.models.choose(project.models.add(drawn_model))
+    return project
+
+
+@pytest.fixture
+def window(project, new_window):
     return new_window()
 
 
 @pytest.fixture
-def slide(tmp_path):
-    return write_tiff(
-        tmp_path / "slide.tif", patchwork("FFFPPP.", "FFFPPP.", "FFFPPP.", "SSSSSS.", "SSSSSS.", "......P")
-    )
+def desk(project, new_desk):
+    return new_desk()
+
+
+@pytest.fixture
+def answer(monkeypatch):
+    """Answer the next dialogs of one kind. Returns the list of what they asked."""
+
+    def give(kind, *answers):
+        asked, left = [], iter(answers)
+        monkeypatch.setattr(dialogs, kind, lambda parent, *given, **_: asked.append(given[0]) or next(left))
+        return asked
+
+    return give
+
+
+@pytest.fixture(scope="session")
+def slide_pixels():
+    return patchwork("FFFPPP.", "FFFPPP.", "FFFPPP.", "SSSSSS.", "SSSSSS.", "......P")
+
+
+@pytest.fixture
+def slide(tmp_path, slide_pixels):
+    return write_tiff(tmp_path / "slide.tif", slide_pixels)
+
+
+@pytest.fixture
+def small(tmp_path):
+    """Three different slides of four tiles."""
+    (tmp_path / "slides").mkdir()
+    patterns = {"a": ("FF", "FF"), "b": ("PP", "PP"), "c": ("FP", "FP")}
+    return [write_tiff(tmp_path / "slides" / f"{n}.tif", patchwork(*rows)) for n, rows in patterns.items()]

@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from napari_lymphoma import LymphomaError, predict, write_result
+from napari_lymphoma import predict, write_result
 from napari_lymphoma.base.files import safe_name
 from napari_lymphoma.batch.cohort import TABLE
-from napari_lymphoma.reports.result_folder import read_summary
 from napari_lymphoma.viewer.state.jobs import Run
 from napari_lymphoma.viewer.state.workspace import Workspace
 
@@ -34,11 +33,18 @@ class Exporting:
         options |= {"report": True, "colours": self._models.colours(), "device": self._models.device}
 
         def work(run: Run) -> None:
-            if read_summary(folder).get("slide_identity", slide.identity) != slide.identity:
-                raise LymphomaError(f"{folder} holds another slide's result; choose a different folder.")
             self._queue.wait()  # A label made a moment ago counts.
             labels = state.project.labels.read(slide.identity)
-            write_result(slide, model, result, folder, annotations=labels, progress=run, **options)
+            write_result(
+                slide,
+                model,
+                result,
+                folder,
+                annotations=labels,
+                keep_other_slides=True,
+                progress=run,
+                **options,
+            )
 
         self.task.start(work, lambda _: self._messages.tell(f"Exported to {folder}."))
 

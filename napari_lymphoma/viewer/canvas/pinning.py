@@ -31,6 +31,8 @@ class Pins:
         self._places[layer] = STRAIGHT | {name: place[name] for name in ("scale", "translate")}
         if layer.mode == "transform":
             layer.mode = "pan_zoom"
+        if "transform" in layer.help:  # napari would offer the tool in its status bar.
+            layer.help = ""
         self._put_back(layer)
 
     def _release(self, event: Any) -> None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from qtpy.QtCore import QEvent, QSize, QTimer
-from qtpy.QtWidgets import QDockWidget, QWidget
+from qtpy.QtWidgets import QDockWidget, QSizePolicy, QVBoxLayout, QWidget
 
 from napari_lymphoma.viewer.analyse.panel import AnalysePanel
 from napari_lymphoma.viewer.canvas.qt_window import main_window
@@ -33,8 +33,12 @@ class Dock(Panel):
         self._settling.start()
 
     def fill(self, content: QWidget) -> None:
-        self.lay_out(self.message, content)
-        self.layout().setContentsMargins(2, 2, 2, 2)
+        # Or napari would put a stretch under it.
+        content.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(2, 2, 2, 2)
+        layout.addWidget(self.message)
+        layout.addWidget(content)
         self.message.hide()
 
     def _join_the_others(self) -> None:

@@ -47,10 +47,11 @@ def _project_among(paths: list[Path]) -> Path | None:
     return next(iter(projects), None)
 
 
-def run(paths: list[Path]) -> None:
-    """`paths` are files to open and, at most once, a project's folder."""
+def run(paths: list[Path], remember: bool = True) -> None:
+    """`paths` are files and, at most once, a project's folder, which is remembered as a recent one."""
     project = open_project(_project_among(paths))
-    note_opened(project.folder)
+    if remember:
+        note_opened(project.folder)
     files = [path for path in paths if not is_project(path)]
     # Slides are then read off the GUI thread. A variable, since a setting would be saved for all of napari.
     os.environ.setdefault("NAPARI_ASYNC", "1")

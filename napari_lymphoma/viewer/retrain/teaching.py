@@ -53,7 +53,10 @@ class Teaching:
         self._in_hand: set[str] = set()
         """Slides that she has labelled or had open in this sitting. Others are ticked only by her."""
         self._slides.opened.connect(self._on_opened)
-        self._catalogue.project_changed.connect(self._in_hand.clear)
+        self._catalogue.project_changed.connect(self._on_project)
+
+    def _on_project(self) -> None:
+        self._in_hand = set()
 
     def _on_opened(self, state: SlideState) -> None:
         self._in_hand.add(state.identity)

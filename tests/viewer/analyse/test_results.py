@@ -1,0 +1,79 @@
+"""Results are kept by slide and model."""
+
+import numpy as np
+import shapely
+from helpers import patchwork, released_store, write_tiff
+
+import napari_lymphoma as nl
+
+
+def model_shown(state):
+    return state.result and state.result.about.card.identity
+
+
+def test_choosing_a_model_on_one_slide_leaves_the_others_map(desk, small, bundled, drawn_model):
+    first, second = desk.analysed(small[0]), desk.analysed(small[1])
+    before = first.result
+    desk.models.choose(bundled.card.identity, second)
+    desk.settle()
+    assert (first.result, model_shown(second)) == (before, bundled.card.identity)
+    desk.slides.activate(first)
+    desk.settle()
+    assert (first.result, desk.models.model.card) == (before, drawn_model.card)
+    assert set(desk.project.entry(second.slide).answers) == {bundled.card.identity, drawn_model.card.identity}
+    assert (desk.open(small[2]).result, desk.models.model, desk.errors) == (None, bundled, [])
+
+
+def test_a_part_does_not_overwrite_the_whole(desk, small):
+    state = desk.analysed(small[2])
+    desk.plugin.analyse.analysing.analyse(shapely.box(0, 0, 100, 100))
+    desk.settle()
+    assert len(state.result) == 1
+    desk.slides.close(state)
+    assert len(desk.open(small[2]).result) == 4
+
+
+def test_analysing_one_slide_does_not_stop_another(desk, small):
+    states = [desk.open(path) for path in small[:2]]
+    for state in states:
+        desk.slides.activate(state)
+        desk.plugin.analyse.analysing.analyse()
+    desk.settle()
+    assert [state.result.leading.tolist() for state in states] == [[0] * 4, [1] * 4]
+
+
+def test_one_slides_colours_never_lie_on_another(desk, small):
+    analysed, plain = desk.analysed(small[0]), desk.open(small[1])
+    for state, is_coloured in ((analysed, True), (plain, False)):
+        desk.slides.activate(state)
+        assert not desk.viewer.layers["Map"].data.any()
+        desk.settle()
+        assert desk.viewer.layers["Map"].data.any() == is_coloured
+
+
+def test_a_replaced_slide_shows_no_stale_result(desk, small):
+    desk.slides.close(desk.analysed(small[0]))
+    assert desk.open(write_tiff(small[0], patchwork("PP"))).result is None
+
+
+def test_a_dropped_result_finds_its_slide_in_either_order(desk, small, bundled, tmp_path):
+    for path, result_first in zip(small, (True, False), strict=False):
+        with nl.open_slide(path) as slide:
+            nl.write_result(slide, bundled, result := nl.analyse(slide, bundled), tmp_path / path.stem)
+        for each in (tmp_path / path.stem, path)[:: 1 if result_first else -1]:
+            desk.open(each)
+        assert np.array_equal(desk.slides.active.result.probabilities, result.probabilities)
+    assert (desk.names(), desk.errors) == (["a.tif", "b.tif", "Map"], [])
+
+
+def test_what_0_1_0_stored_is_on_the_slide(home, new_desk):
+    old, desk = released_store(home), new_desk()
+    state = desk.open(old.labelled)
+    assert (state.entry.case, state.slide.scale.x, len(state.result)) == ("patient-1", 0.4, 28)
+    assert (len(state.labels), len(desk.viewer.layers["Labels"].data)) == (6, 6)
+    # Its map is by a bundled model that is no longer bundled.
+    state = desk.open(old.analysed)
+    assert (len(state.result), desk.models.model) == (2, None)
+    desk.plugin.analyse.analysing.analyse()
+    desk.settle()
+    assert (state.result.about.card.name, len(state.entry.answers), desk.errors) == ("fixture", 2, [])
