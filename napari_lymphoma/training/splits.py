@@ -44,18 +44,31 @@ def contiguous_blocks(label: np.ndarray, image: np.ndarray, boxes: np.ndarray, c
 
 
 def deal_groups(label: np.ndarray, group: np.ndarray, count: int, seed: int = 0) -> np.ndarray:
-    """A fold for each row. Groups stay whole, and each class's groups go round the folds."""
+    """A fold for each row, by `StratifiedGroupKFold`. Groups stay whole.
+
+    What is balanced is each class's groups and not its rows, since a large case is still one case.
+    """
+    from sklearn.model_selection import StratifiedGroupKFold
+
     _, group = np.unique(group, return_inverse=True)
-    has = np.zeros((group.max() + 1, label.max() + 1), bool)
-    has[group, label] = True
-    order = np.random.default_rng(seed).permutation(len(has))
-    rarity = np.where(has, has.sum(0), np.inf).min(1)
-    held, fold = np.zeros((count, has.shape[1])), np.zeros(len(has), int)
-    for n in order[np.argsort(rarity[order], kind="stable")]:
-        crowding = (held / np.maximum(has.sum(0), 1))[:, has[n]].sum(1)
-        fold[n] = np.lexsort((held.sum(1), crowding))[0]
-        held[fold[n]] += has[n]
-    return fold[group]
+    has_class = np.zeros((group.max() + 1, label.max() + 1), bool)
+    has_class[group, label] = True
+    count = min(count, len(has_class))
+    if count < 2:
+        return np.zeros(len(group), int)
+
+    # Shuffled here, since the splitter's own shuffle spoils the balance in older scikit-learn.
+    # The rarest class goes first, while there is still room to spread it.
+    shuffled = np.random.default_rng(seed).permutation(len(has_class))
+    rarest_class_size = np.where(has_class, has_class.sum(0), np.inf).min(1)
+    order = shuffled[np.argsort(rarest_class_size[shuffled], kind="stable")]
+    # A row for each class of each group, repeated because the splitter wants `count` rows a class.
+    places, classes = np.repeat(np.nonzero(has_class[order]), count, axis=1)
+
+    fold_of_group = np.zeros(len(has_class), int)
+    for fold, (_, held_out) in enumerate(StratifiedGroupKFold(count).split(places, classes, places)):
+        fold_of_group[order[places[held_out]]] = fold
+    return fold_of_group[group]
 
 
 @dataclass(frozen=True, eq=False)
