@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from napari_lymphoma.base.progress import silent
-from napari_lymphoma.models.calibration import Calibration, HeldOut, rows_by_unit, sharpened
+from napari_lymphoma.models.calibration import Calibration, HeldOut, rows_by_unit, temperature_scaled
 from napari_lymphoma.models.memory import Rows
 from napari_lymphoma.models.mlp import softmax
 from napari_lymphoma.models.naming import REQUIRED_PRECISION
 from napari_lymphoma.training.recipes import make_recipe
-from napari_lymphoma.training.splits import Folds, deal_groups
-from napari_lymphoma.training.validation import Testing, fit_head
+from napari_lymphoma.training.splits import Folds, assign_folds
+from napari_lymphoma.training.validation import Eligibility, fit_head
 from napari_lymphoma.training.vectors import Encoded
 
 CLASSES, TILES, POPULATION = 3, 4, 30_000
@@ -55,8 +55,10 @@ def fit_and_test(rng: np.random.Generator, cases_a_class: int, accuracy: float, 
     if not (calibration.tile.thresholds or calibration.slide.thresholds):
         return {"tile": [], "slide": []}
     new = simulated(rng, POPULATION, accuracy, ranked)
-    tiles = sharpened(new.raw, calibration.tile.power)
-    slides = sharpened(tiles.reshape(-1, TILES, CLASSES).mean(1), calibration.slide.power)
+    tiles = temperature_scaled(new.raw, calibration.tile.inverse_temperature)
+    slides = temperature_scaled(
+        tiles.reshape(-1, TILES, CLASSES).mean(1), calibration.slide.inverse_temperature
+    )
     return {
         "tile": _precisions(calibration.tile.calls(tiles), new.labels),
         "slide": _precisions(calibration.slide.calls(slides), new.labels[::TILES]),
@@ -69,23 +71,23 @@ def tcga_trial(data: Path, training_cases: int, seed: int) -> Trial:
         vectors, slide = stored["vectors"].astype(np.float32), stored["slide"]
         label, case = (np.unique(stored[key], return_inverse=True)[1][slide] for key in ("label", "case"))
     yes, zero = np.ones(len(slide), bool), np.zeros(len(slide), int)
-    rows = Rows(label, case, yes, slide, cohort=zero, copy=zero, family=slide, origin=zero, is_fat=~yes)
+    rows = Rows(
+        label, case, yes, slide, training_round=zero, copy=zero, duplicate_set=slide, origin=zero, is_fat=~yes
+    )
     is_taught = np.random.default_rng(seed).permutation(case.max() + 1)[case] < training_cases
     taught = rows.take(is_taught)
 
     linear = [{"kind": "logistic", "params": {"C": 0.01}}]
     recipe = make_recipe("linear", encoders=[{"kind": "handcrafted"}], classifiers=linear)
-    folds = Folds.of(deal_groups(taught.label, taught.group, recipe.folds), by_case=True)
+    folds = Folds.of(assign_folds(taught.label, taught.group, recipe.folds), by_case=True)
     encoded = Encoded(None, vectors[is_taught], [vectors.shape[1]])
     head = fit_head(
-        recipe, taught, folds, encoded, CLASSES, Testing(yes[is_taught], yes[is_taught]), silent
+        recipe, taught, folds, encoded, CLASSES, Eligibility(yes[is_taught], yes[is_taught]), silent
     ).head
 
     judged, truth = head.judge(vectors[~is_taught]), label[~is_taught]
     slides = rows_by_unit(slide[~is_taught])
-    calls = np.array(
-        [head.calibration.verdict(judged.probabilities[r], judged.calls[r]).call for r in slides]
-    )
+    calls = np.array([head.calibration.pool(judged.probabilities[r], judged.calls[r]).call for r in slides])
     return {
         "tile": _precisions(judged.calls, truth),
         "slide": _precisions(calls, truth[[own[0] for own in slides]]),

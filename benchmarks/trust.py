@@ -18,7 +18,7 @@ from napari_lymphoma.analysis.tiles.heatmap import tile_heatmaps
 from napari_lymphoma.evaluation.metrics import summarise
 from napari_lymphoma.models.calibration import EXCLUDED, UNCERTAIN
 from napari_lymphoma.slides.opening import find_slides
-from napari_lymphoma.training.splits import deal_groups
+from napari_lymphoma.training.splits import assign_folds
 
 REPEATS = 3
 
@@ -74,7 +74,7 @@ def faithfulness(data: Path) -> dict[str, Any]:
     labels, cases = (
         np.unique([getattr(s, key) for s in samples], return_inverse=True)[1] for key in ("label", "case")
     )
-    held = deal_groups(labels, cases, 5) == 0
+    held = assign_folds(labels, cases, 5) == 0
     model = nl.train([sample for sample, out in zip(samples, held, strict=True) if not out])
     rng, drops = np.random.default_rng(0), []
     for sample in (sample for sample, out in zip(samples, held, strict=True) if out):

@@ -7,6 +7,7 @@ import numpy as np
 
 Scores = dict[str, np.ndarray]
 NO_SPREAD = 1e-9
+CORRECTED_TESTS = "Paired t-tests, corrected for the training data that folds share."
 
 
 def paired_p(differences: np.ndarray, by_fold: bool) -> float | None:
@@ -16,8 +17,10 @@ def paired_p(differences: np.ndarray, by_fold: bool) -> float | None:
     count = len(differences)
     if np.ptp(differences) < NO_SPREAD:
         return None
-    variance = differences.var(ddof=1) * (1 / count + by_fold / (count - 1))
-    return float(2 * stats.t.sf(abs(differences.mean()) / np.sqrt(variance), count - 1))
+    test_to_training = 1 / (count - 1) if by_fold else 0
+    variance = differences.var(ddof=1) * (1 / count + test_to_training)
+    t = abs(differences.mean()) / np.sqrt(variance)
+    return float(2 * stats.t.sf(t, df=count - 1))
 
 
 def holm(p_values: list[float | None]) -> list[float | None]:
@@ -51,7 +54,7 @@ def compare(accuracy: Scores, precision: Scores, by_fold: bool) -> dict[str, Any
     p_values = [paired_p(each, by_fold) for each in differences]
     return {
         "paired_by": "fold" if by_fold else "case",
-        "method": "Paired t-tests" + ", corrected for the training data that folds share" * by_fold + ".",
+        "method": CORRECTED_TESTS if by_fold else "Paired t-tests.",
         "pairs": [
             {"models": list(pair), "difference": float(each.mean()), "paired_t_p": p, "holm_p": raised}
             for pair, each, p, raised in zip(pairs, differences, p_values, holm(p_values), strict=True)

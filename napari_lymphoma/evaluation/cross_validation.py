@@ -2,24 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Progress, Step, silent
+from napari_lymphoma.base.text import counted, was_or_were
 from napari_lymphoma.features.devices import choose_device
 from napari_lymphoma.features.quality import QualityLimits
 from napari_lymphoma.models.calibration import UNCERTAIN, rows_by_unit
 from napari_lymphoma.models.memory import Rows
 from napari_lymphoma.models.model import Head, Model
 from napari_lymphoma.models.recipe import Recipe
+from napari_lymphoma.models.verdict import SlideTiles, judge_slide
 from napari_lymphoma.training.recipes import check_classifiers
 from napari_lymphoma.training.samples import Sample
-from napari_lymphoma.training.splits import Folds, deal_groups, has_enough_cases, make_folds
+from napari_lymphoma.training.splits import Folds, assign_folds, has_enough_cases, make_folds
 from napari_lymphoma.training.tiles import TileSet, find_tiles
 from napari_lymphoma.training.train import check_teachable
-from napari_lymphoma.training.validation import Fitted, Testing, fit_head
+from napari_lymphoma.training.validation import Eligibility, Fitted, fit_head
 from napari_lymphoma.training.vectors import Encoded, Vectors
 
 Split = Literal["case", "image", "tile"]
@@ -66,20 +68,33 @@ class Evaluation:
             return
         judged = head.judge(vectors[test])
         known = judged.probabilities.shape[1]
-        self.fold[test], self.calls[test] = fold, judged.calls
-        self.probabilities[test, :known], self.votes[test, :, :known] = judged.probabilities, judged.votes
+        self.fold[test] = fold
+        self.calls[test] = judged.calls
+        self.probabilities[test, :known] = judged.probabilities
+        self.votes[test, :, :known] = judged.votes
         for own in rows_by_unit(rows.source[test]):
-            voting = own[~rows.is_fat[test[own]]]
-            call, probabilities, _ = head.calibration.verdict(
-                judged.probabilities[voting], judged.calls[voting]
+            image = test[own]
+            tiles = SlideTiles(
+                judged.probabilities[own],
+                judged.calls[own],
+                rows.is_fat[image],
+                judged.is_inherited[own],
+                areas=np.ones(len(own)),
+                positions=None if self.recipe.tiling.cells else _grid_positions(self.tiles.boxes[image]),
             )
+            call, probabilities, _ = judge_slide(head.calibration, tiles).verdict
             if probabilities is None:  # Scored on its guess: leaving out the hard images would flatter.
-                probabilities = head.calibration.slide_probabilities(judged.probabilities[own])
-            is_untested = call >= 0 and judged.is_inherited[voting].mean() > 0.5
-            self.image_calls[test[own]] = UNCERTAIN if is_untested else call
-            self.image_probabilities[test[own], :known] = probabilities
+                probabilities = head.calibration.slide_probabilities(tiles.probabilities)
+            self.image_calls[image] = call
+            self.image_probabilities[image, :known] = probabilities
         if self.embedding is None:
             self.embedding = head.embed(vectors)
+
+
+def _grid_positions(windows: np.ndarray) -> np.ndarray:
+    """(row, column) of one image's tiles. Rounded up, since a window at the far edge is moved inwards."""
+    corners, sizes = windows[:, :2], windows[:, 2:]
+    return np.ceil((corners - corners.min(0)) / sizes).astype(int)[:, ::-1]
 
 
 def _check_cases(tiles: TileSet) -> None:
@@ -113,28 +128,39 @@ def _fit_fold(
         return latest[0].take(training)
 
     inner = make_folds(taught, tiles.boxes[training], recipe.folds)
-    testing = Testing(~is_spoilt[training], tiles.is_whole[training])
+    eligibility = Eligibility(~is_spoilt[training], tiles.is_whole[training])
     given = encode if vectors.learns else vectors.fixed.take(training)
-    fitted = fit_head(recipe, taught, inner, given, len(tiles.classes), testing, progress)
+    fitted = fit_head(recipe, taught, inner, given, len(tiles.classes), eligibility, progress)
     return fitted, latest[0] if vectors.learns else vectors.fixed
 
 
-def _outer_folds(tiles: TileSet, split: Split, count: int, seed: int) -> tuple[Rows, Folds, str, list[str]]:
+class _OuterFolds(NamedTuple):
+    rows: Rows
+    """With the groups that the folds within each training set must keep whole."""
+    folds: Folds
+    split: str
+    """The split that the data allowed, which may not be the one that was asked for."""
+    warnings: list[str]
+
+
+def _outer_folds(tiles: TileSet, split: Split, count: int, seed: int) -> _OuterFolds:
     rows = tiles.rows
-    if split == "case" and rows.has_case.any():
-        return rows, Folds.of(deal_groups(rows.label, rows.group, count, seed), True), split, []
-    if split == "case":
-        rows = replace(rows, has_case=np.zeros(len(rows), bool))
+    if split == "case" and not rows.has_case.any():
         warning = (
             "These figures are optimistic: the data does not say which case each image is from, so one "
             "patient may be on both sides. Runs of neighbouring files were held out."
         )
-        return rows, make_folds(rows, tiles.boxes, count), "image", [warning]
-    groups = np.unique(rows.family, return_inverse=True)[1] if split == "image" else np.arange(len(rows))
-    rows = replace(rows, group=groups, has_case=np.ones(len(rows), bool))
-    if split == "tile":
-        rows = replace(rows, copy=np.zeros(len(rows), int))
-    return rows, Folds.of(deal_groups(rows.label, groups, count, seed), True), split, [SPLIT_TEXT[split]]
+        return _OuterFolds(rows, make_folds(rows, tiles.boxes, count), "image", [warning])
+    # The papers' splits treat each image, or each tile and augmented copy, as if it were a patient.
+    if split == "image":
+        _, images = np.unique(rows.duplicate_set, return_inverse=True)
+        rows = replace(rows, group=images, has_case=np.ones(len(rows), bool))
+    elif split == "tile":
+        rows = replace(
+            rows, group=np.arange(len(rows)), has_case=np.ones(len(rows), bool), copy=np.zeros(len(rows), int)
+        )
+    folds = Folds.of(assign_folds(rows.label, rows.group, count, seed), by_case=True)
+    return _OuterFolds(rows, folds, split, [] if split == "case" else [SPLIT_TEXT[split]])
 
 
 def evaluate_recipe(
@@ -195,7 +221,8 @@ def evaluate_model(
         )
     elif met.any():
         images = len(np.unique(rows.source[met]))
-        result.warnings.append(f"{images} images were left out, since the model was trained on their cases.")
+        left_out = f"{counted(images, 'image')} {was_or_were(images)} left out"
+        result.warnings.append(f"{left_out}, as the model was trained on the same cases.")
     if unknown := tiles.classes[len(model.classes) :]:
         result.warnings.append(f"The model does not know {', '.join(unknown)}; those count as mistakes.")
     if len(memory.fingerprints) < len(memory.met):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_lymphoma.base.text import counted, was_or_were
 from napari_lymphoma.base.versions import versions
 from napari_lymphoma.evaluation.comparisons import compare
 from napari_lymphoma.evaluation.cross_validation import SPLIT_TEXT, Evaluation
@@ -61,12 +62,16 @@ def _ranking(positive: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> t
     """AUC and average precision for each row of weights. Tied scores form one step."""
     order = np.argsort(-scores, kind="stable")
     steps = np.r_[np.flatnonzero(np.diff(scores[order])), len(order) - 1]
-    hits, false = ((weights[:, order] * kind[order]).cumsum(1)[:, steps] for kind in (positive, ~positive))
-    gained, lost = np.diff(hits, prepend=0), np.diff(false, prepend=0)
-    auc = _ratio((lost * (hits - gained / 2)).sum(1), hits[:, -1] * false[:, -1])
-    return np.where(false[:, -1] > 0, auc, 0.5), _ratio(
-        (gained * _ratio(hits, hits + false)).sum(1), hits[:, -1]
-    )
+    ranked = weights[:, order]
+    true_positives = (ranked * positive[order]).cumsum(1)[:, steps]
+    false_positives = (ranked * ~positive[order]).cumsum(1)[:, steps]
+    positives, negatives = true_positives[:, -1], false_positives[:, -1]
+    new_true, new_false = np.diff(true_positives, prepend=0), np.diff(false_positives, prepend=0)
+
+    area = (new_false * (true_positives - new_true / 2)).sum(1)  # Trapezoids under the ROC curve.
+    auc = np.where(negatives > 0, _ratio(area, positives * negatives), 0.5)
+    precision = _ratio(true_positives, true_positives + false_positives)
+    return auc, _ratio((new_true * precision).sum(1), positives)
 
 
 def _calibration_gaps(labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -113,7 +118,8 @@ def _resampled(
     That case is of the class with the fewest, where one more matters most to a mean over classes.
     """
     _, groups, sizes = np.unique(outcome.groups, return_inverse=True, return_counts=True)
-    present, cases = np.unique(np.unique(np.c_[outcome.labels, groups], axis=0)[:, 0], return_counts=True)
+    label_case_pairs = np.unique(np.c_[outcome.labels, groups], axis=0)
+    present, cases = np.unique(label_case_pairs[:, 0], return_counts=True)
     by_rarity = [*present[np.argsort(cases, kind="stable")], (present[0] + 1) % probabilities.shape[1]]
     rarest, other = by_rarity[:2]
     # Beyond 0 and 1, so that it ranks first or last, even among answers that were certain.
@@ -127,9 +133,11 @@ def _resampled(
 
 
 def figures_with_intervals(outcome: Outcome, probabilities: np.ndarray) -> dict[str, Any]:
-    labels, count, once = outcome.labels, probabilities.shape[1], np.ones((1, len(outcome.labels)))
+    labels, count = outcome.labels, probabilities.shape[1]
+    once = np.ones((1, len(labels)))
     values = {name: float(found[0]) for name, found in weighted_metrics(labels, probabilities, once).items()}
-    worse, better = (_resampled(weighted_metrics, outcome, probabilities, right) for right in (False, True))
+    worse = _resampled(weighted_metrics, outcome, probabilities, imagined_is_right=False)
+    better = _resampled(weighted_metrics, outcome, probabilities, imagined_is_right=True)
     intervals = {
         name: (
             np.quantile(np.concatenate([batch[name] for batch in worse]), TAIL),
@@ -176,9 +184,10 @@ def _caution(evaluation: Evaluation, figures: dict[str, Any]) -> str:
 def _notes(evaluation: Evaluation, images: Outcome) -> list[str]:
     notes, count = list(evaluation.tiles.notes), len(images.rows)
     if unfamiliar := int((evaluation.image_calls[images.rows] == UNFAMILIAR).sum()):
-        notes.append(f"{unfamiliar} of the {count} images were unfamiliar, and are scored on a guess.")
+        notes.append(f"Unfamiliar, and so scored on a guess: {unfamiliar} of {counted(count, 'image')}.")
     if evaluation.excluded:
-        notes.append(f"{evaluation.excluded} tiles were excluded for their quality, as in an analysis.")
+        excluded = f"{counted(evaluation.excluded, 'tile')} {was_or_were(evaluation.excluded)} excluded"
+        notes.append(f"{excluded} for poor quality, as in an analysis.")
     if len(np.unique(evaluation.tiles.rows.label[evaluation.fold >= 0])) < 2:
         notes.append("Only one class was tested, so no figure but accuracy means anything.")
     return notes

@@ -85,7 +85,10 @@ class Encoder:
             progress(Step(foundation.licence_notice(spec.name)))
             foundation.fetch(spec.name, spec.weights)
         progress(Step("Loading the encoder"))
-        return cls.of(spec, tile_size, build_network(spec, tile_size, pretrained=True))
+        from napari_lymphoma.features.seeding import restoring_torch_random
+
+        with restoring_torch_random():
+            return cls.of(spec, tile_size, build_network(spec, tile_size, pretrained=True))
 
     @cached_property
     def identity(self) -> str:
@@ -97,8 +100,11 @@ class Encoder:
         """A new copy, which the caller may move to any device."""
         import safetensors.torch
 
+        from napari_lymphoma.features.seeding import restoring_torch_random
+
         assert self.spec.kind != "handcrafted"
-        network = build_network(self.spec, self.tile_size, pretrained=False)
+        with restoring_torch_random():
+            network = build_network(self.spec, self.tile_size, pretrained=False)
         if self.spec.kind != "foundation":
             network.load_state_dict(safetensors.torch.load(self.weights))
         elif _checksum(network) != self.weights:

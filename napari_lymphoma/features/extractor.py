@@ -12,7 +12,7 @@ from napari_lymphoma.base.progress import Progress
 from napari_lymphoma.features import cells, colour
 from napari_lymphoma.features.cache import FeatureCache
 from napari_lymphoma.features.encoder import Encoder
-from napari_lymphoma.features.measures import MEASURES, measure, measure_cell
+from napari_lymphoma.features.measures import MEASURES, Measures, measure, measure_cell
 from napari_lymphoma.features.specs import Colour
 from napari_lymphoma.slides.grid import Grid, Tiling
 from napari_lymphoma.slides.slide import Slide
@@ -104,9 +104,9 @@ class Extractor:
             measures, tiles = self.preparation.read(slide(), boxes[missing], copies[missing])
             fresh = np.hstack([measures, *self.encode(tiles, device, workload)])
             # A tile that could not be read may be readable next time, on a network drive say.
-            sound = np.flatnonzero(measures[:, 0] == 0)
+            sound = np.flatnonzero(Measures(*measures.T).damaged == 0)
             cache.put([keys[missing[n]] for n in sound], fresh[sound])
             for n, row in zip(missing, fresh, strict=True):
                 rows[n] = row
         table = np.array(rows, np.float32)
-        return Features(table[:, : len(MEASURES)], table[:, len(MEASURES) :])
+        return Features(measures=table[:, : len(MEASURES)], vectors=table[:, len(MEASURES) :])

@@ -49,7 +49,7 @@ class FoundationNetwork(Network):
             else _from_transformers(folder, about.loader == "registers")
         )
 
-    def tap(self) -> nn.Module:
+    def target_layer(self) -> nn.Module:
         return last_block_input(self.backbone)
 
     def embed(self, pixels: Tensor) -> Tensor:

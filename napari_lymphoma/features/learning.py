@@ -1,6 +1,7 @@
 """Train an autoencoder, or fine-tune a backbone, on tiles in memory."""
 
 import copy
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from napari_lymphoma.base.progress import Progress, Step
 from napari_lymphoma.features.encoder import Encoder, build_network
 from napari_lymphoma.features.networks import ConvolutionalEncoder
+from napari_lymphoma.features.seeding import seeded_torch
 from napari_lymphoma.features.specs import AutoencoderSpec, EncoderSpec, Schedule, TimmSpec
 
 Losses = tuple[tuple[float, float], ...]
@@ -30,7 +32,7 @@ def run_epochs(
     """Adam with early stopping. The model is left at its best epoch."""
     optimiser = torch.optim.Adam(model.parameters(), schedule.learning_rate, weight_decay=weight_decay)
     rng, size = np.random.default_rng(0), schedule.batch_size
-    steps = min(-(-len(fit) // size), schedule.max_steps or len(fit))
+    steps = min(math.ceil(len(fit) / size), schedule.max_steps or len(fit))
     validation = rng.permutation(validation)[: min(MAX_VALIDATION_TILES, steps * size)]
     losses: Losses = ()
     best = model.state_dict()
@@ -46,8 +48,9 @@ def run_epochs(
             total += loss.item()
         model.eval()
         with torch.no_grad():
-            batches = np.array_split(validation, -(-len(validation) // 64))
-            losses += ((total / steps, float(np.mean([loss_of(rows).item() for rows in batches]))),)
+            batches = np.array_split(validation, math.ceil(len(validation) / 64))
+            validation_loss = float(np.mean([loss_of(rows).item() for rows in batches]))
+        losses += ((total / steps, validation_loss),)
         best_epoch = int(np.argmin([checked for _, checked in losses]))
         if best_epoch == epoch:
             best = copy.deepcopy(model.state_dict())
@@ -58,7 +61,7 @@ def run_epochs(
     return losses
 
 
-def hold_back(groups: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def validation_split(groups: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Rows to fit and rows to stop on: whole groups, if every class can spare one."""
     rng, rows = np.random.default_rng(0), np.arange(len(groups))
     by_class = [np.unique(groups[labels == label]) for label in np.unique(labels)]
@@ -88,7 +91,8 @@ def _fit_reduction(network: ConvolutionalEncoder, tiles: np.ndarray, rows: np.nd
     # A unit that almost never fires would otherwise be magnified without limit.
     spread = spread.clamp(min=0.05 * float(spread.mean()) + 1e-8)
     kept = min(network.axes.shape[1], len(rows) - 1)
-    axes = torch.pca_lowrank(latent.sub_(centre).div_(spread), min(kept + 10, len(rows)), False, 3)[2]
+    latent.sub_(centre).div_(spread)  # In place, since it is large.
+    _, _, axes = torch.pca_lowrank(latent, q=min(kept + 10, len(rows)), center=False, niter=3)
     network.centre.copy_(centre)
     network.axes[:, :kept] = axes[:, :kept] / spread[:, None]
 
@@ -103,8 +107,20 @@ def learn_encoder(
     progress: Progress,
 ) -> tuple[Encoder, Losses]:
     """Fit on `tiles[rows]`; `labels` and `groups` describe those rows."""
+    with seeded_torch(device):
+        return _learn(spec, tiles, rows, labels, groups, device, progress)
+
+
+def _learn(
+    spec: EncoderSpec,
+    tiles: np.ndarray,
+    rows: np.ndarray,
+    labels: np.ndarray,
+    groups: np.ndarray,
+    device: str,
+    progress: Progress,
+) -> tuple[Encoder, Losses]:
     assert isinstance(spec, AutoencoderSpec | TimmSpec)
-    torch.manual_seed(0)
     network = build_network(spec, tiles.shape[1], pretrained=True).to(device)
 
     def batch(picked: np.ndarray) -> Tensor:
@@ -128,7 +144,7 @@ def learn_encoder(
     schedule = spec.schedule if spec.kind == "autoencoder" else spec.finetune
     assert schedule is not None
     both = nn.ModuleList([network, head.to(device)])
-    fit, validation = hold_back(groups, labels)
+    fit, validation = validation_split(groups, labels)
     losses = run_epochs(both, loss_of, fit, validation, schedule, progress, "Training the encoder")
     if isinstance(network, ConvolutionalEncoder):
         _fit_reduction(network, tiles, rows, device)

@@ -23,7 +23,7 @@ class Network(nn.Module):
         self.register_buffer("std", 255 * torch.tensor(std).view(1, 3, 1, 1))
         self.marker = nn.Identity()
 
-    def tap(self) -> nn.Module:
+    def target_layer(self) -> nn.Module:
         """The layer whose output Grad-CAM reads."""
         return self.marker
 
@@ -49,7 +49,7 @@ def as_map(activations: Tensor) -> Tensor:
 
 
 def last_block_input(transformer: nn.Module) -> nn.Module:
-    """Patch tokens leaving the last block no longer reach the class token, so tap the one before."""
+    """Patch tokens leaving the last block no longer reach the class token, so read the one before."""
     stacks: list[Any] = [m for m in transformer.modules() if isinstance(m, nn.ModuleList | nn.Sequential)]
     return max(stacks, key=len)[-2]
 
@@ -99,7 +99,7 @@ class TimmNetwork(Network):
             backbone.pre_logits = nn.Identity()  # VGG's dense layers: 480 MB that are never run.
         self.backbone = backbone
 
-    def tap(self) -> nn.Module:
+    def target_layer(self) -> nn.Module:
         return last_block_input(self.backbone) if self._pools_itself else self.marker
 
     def embed(self, pixels: Tensor) -> Tensor:

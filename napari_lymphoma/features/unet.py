@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from napari_lymphoma.base.progress import Progress, Step
 from napari_lymphoma.features import graphs
+from napari_lymphoma.features.seeding import seeded_torch
 
 CROP = 64
 WIDTHS = (12, 24, 48, 64)
@@ -64,9 +65,9 @@ def _example(image: np.ndarray, mask: np.ndarray, rng: np.random.Generator) -> t
     return np.clip(pixels + rng.normal(0, 2, pixels.shape), 0, 255).astype(np.uint8), mask
 
 
+@seeded_torch()
 def train_unet(images: list[np.ndarray], masks: list[np.ndarray], steps: int, progress: Progress) -> bytes:
     """An ONNX graph, from images and 0-to-1 masks at the scale of `cells.TILE_PIXELS`."""
-    torch.manual_seed(0)
     rng, network = np.random.default_rng(0), UNet()
     optimiser = torch.optim.Adam(network.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 5e-3, total_steps=steps)

@@ -22,7 +22,7 @@ def _as_text(cell: object) -> object:
     """A spreadsheet would run text that starts like a formula."""
     if not isinstance(cell, str):
         return cell
-    return "'" * cell.startswith(FORMULA_STARTS) + readable(cell)
+    return f"'{readable(cell)}" if cell.startswith(FORMULA_STARTS) else readable(cell)
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

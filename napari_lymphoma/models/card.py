@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from napari_lymphoma.base.schema import Record
+from napari_lymphoma.base.text import counted
 from napari_lymphoma.models.intervals import chance_accuracy
 
 RESEARCH_USE = "For research use only. Not a diagnostic device."
@@ -30,7 +31,8 @@ class Score(Record):
     @property
     def is_a_test(self) -> bool:
         """On unseen cases, and of more than one class: otherwise a constant answer would pass."""
-        return self.split == "case" and sum(map(any, self.confusion)) > 1
+        classes_tested = sum(any(row) for row in self.confusion)
+        return self.split == "case" and classes_tested > 1
 
     @property
     def beats_chance(self) -> bool:
@@ -38,11 +40,15 @@ class Score(Record):
 
     def __str__(self) -> str:
         low, high = self.interval
-        where = "unseen cases" if self.split == "case" else "held-out regions (not unseen cases)"
-        where += ", all of one class" * (self.split == "case" and not self.is_a_test)
-        right = f"{self.accuracy:.0%} of {self.unit}s right"
-        chance = f", chance {self.chance:.0%}" * self.is_a_test
-        return f"{right} on {self.groups} {where}; 95% interval {100 * low:.0f}-{high:.0%}{chance}"
+        if self.split == "region":
+            tested_on = f"{counted(self.groups, 'held-out region')} (not unseen cases)"
+        else:
+            tested_on = counted(self.groups, "unseen case")
+            if not self.is_a_test and self.groups > 1:
+                tested_on += ", all of one class"
+        text = f"{self.accuracy:.0%} of {self.unit}s right on {tested_on}"
+        text += f"; 95% interval {100 * low:.0f}-{high:.0%}"
+        return f"{text}, chance {self.chance:.0%}" if self.is_a_test else text
 
 
 class Card(Record):

@@ -39,7 +39,7 @@ class Classifier:
         probabilities[:, self.known] = predict(np.ascontiguousarray(inputs, np.float32))
         return probabilities.clip(0, 1)
 
-    def frozen(self) -> Self:
+    def as_onnx(self) -> Self:
         return replace(self, fitted=Graph(_to_onnx(self.fitted)))
 
 
@@ -49,7 +49,7 @@ def make_estimator(kind: str, params: dict[str, Any]) -> Any:
     if kind == "mlp":
         return MlpSettings(**params)
     if kind == "svm":
-        return svm.SVC(**params)
+        return svm.SVC(**{"random_state": 0, **params})  # Unseeded, it draws on numpy's global generator.
     if kind == "logistic":
         return linear_model.LogisticRegression(**{"max_iter": 1000, **params})
     if kind == "xgboost":
@@ -90,29 +90,31 @@ def _fit(kind: str, params: dict[str, Any], examples: Examples, progress: Progre
         return fit_with_platt_scaling(estimator, inputs, labels, weights, groups)
     if kind != "mlp":
         return estimator.fit(inputs, labels, sample_weight=weights)
-    from napari_lymphoma.features.learning import hold_back
+    from napari_lymphoma.features.learning import validation_split
 
     targets = np.eye(labels.max() + 1)[labels]
-    return Mlp.fit(inputs, targets, weights, hold_back(groups, labels), estimator, progress)
+    return Mlp.fit(inputs, targets, weights, validation_split(groups, labels), estimator, progress)
 
 
 def _best_params(spec: ClassifierSpec, examples: Examples, progress: Progress) -> dict[str, Any]:
     from sklearn.model_selection import ParameterGrid, ParameterSampler
 
-    from napari_lymphoma.features.learning import hold_back
+    from napari_lymphoma.features.learning import validation_split
 
-    fit, check = hold_back(examples.groups, examples.labels)
+    fit, check = validation_split(examples.groups, examples.labels)
     if not spec.search or len(fit) == len(examples.labels):
         return spec.params
-    inputs, labels, weights, _ = examples.take(check)
+    validation = examples.take(check)
 
     def accuracy(params: dict[str, Any]) -> float:
         progress(Step(""))
         fitted = _fit(spec.kind, params, examples.take(fit), progress)
-        return float(np.average(fitted.predict_proba(inputs).argmax(1) == labels, weights=weights))
+        is_right = fitted.predict_proba(validation.inputs).argmax(1) == validation.labels
+        return float(np.average(is_right, weights=validation.weights))
 
-    trials = ParameterSampler(spec.search, min(spec.trials, len(ParameterGrid(spec.search))), random_state=0)
-    return max([spec.params, *(spec.params | trial for trial in trials)], key=accuracy)
+    count = min(spec.trials, len(ParameterGrid(spec.search)))
+    trials = [spec.params | trial for trial in ParameterSampler(spec.search, count, random_state=0)]
+    return max([spec.params, *trials], key=accuracy)
 
 
 def fit_classifier(

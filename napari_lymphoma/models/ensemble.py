@@ -33,6 +33,6 @@ class Ensemble:
     def predict_proba(self, vectors: np.ndarray) -> np.ndarray:
         return self.combine(self.votes(self.projection(vectors)))
 
-    def frozen(self) -> Self:
-        members = tuple(member.frozen() for member in self.members)
-        return replace(self, members=members, combiner=self.combiner and self.combiner.frozen())
+    def as_onnx(self) -> Self:
+        members = tuple(member.as_onnx() for member in self.members)
+        return replace(self, members=members, combiner=self.combiner and self.combiner.as_onnx())

@@ -1,4 +1,4 @@
-"""What Grad-CAM needs from training: a differentiable twin of the ensemble, and one scale."""
+"""What Grad-CAM needs from training: a differentiable surrogate of the ensemble, and one scale."""
 
 from dataclasses import dataclass
 
@@ -14,22 +14,23 @@ MOST_POINTS = 20_000
 
 @dataclass(frozen=True, eq=False)
 class Explainer:
-    twin: Mlp
+    surrogate: Mlp
     baselines: tuple[np.ndarray, ...]
-    """The usual activation of each network's tapped layer, channel x Y x X."""
+    """The usual activation of each network's target layer, channel x Y x X."""
     scale: float = 1.0
     """The raw value that is shown as 1, on every tile and slide."""
 
 
-def fit_twin(ensemble: Ensemble, vectors: np.ndarray, progress: Progress) -> Mlp:
+def fit_surrogate(ensemble: Ensemble, vectors: np.ndarray, progress: Progress) -> Mlp:
     """Imitate the ensemble around the training tiles, where new tiles fall.
 
     On the training tiles themselves the forests only repeat the labels.
     """
-    rng, projected = np.random.default_rng(0), ensemble.projection(vectors)
+    rng = np.random.default_rng(0)
+    projected = ensemble.projection(vectors)
     count = int(np.clip(8 * len(projected), 2000, MOST_POINTS))
     start, towards, away = projected[rng.integers(len(projected), size=(3, count))]
     points = (start + rng.uniform(0.1, 0.6, (count, 1)) * (towards - away)).astype(np.float32)
     targets = ensemble.combine(ensemble.votes(points))
-    split = np.arange(count // 20, count), np.arange(count // 20)
-    return Mlp.fit(points, targets, np.ones(count), split, SETTINGS, progress)
+    validation, fit = np.split(np.arange(count), [count // 20])
+    return Mlp.fit(points, targets, np.ones(count), (fit, validation), SETTINGS, progress)

@@ -1,6 +1,6 @@
 """Is a tile like the training tissue? A Mahalanobis distance to the nearest class."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -13,9 +13,12 @@ KEPT_FAMILIAR = 0.95
 
 
 @dataclass(frozen=True, eq=False)
-class Territory:
-    """Where one round of training data lies. Each round has its own, so that a laboratory's
-    few hundred tiles are not outliers among the thousands that a model started with."""
+class TrainingDistribution:
+    """A Gaussian for each class of one round of training, to find tiles that are out of distribution.
+
+    Each round has its own, so that a laboratory's few hundred tiles are not outliers among the
+    thousands that a model started with.
+    """
 
     centres: np.ndarray
     spread: np.ndarray
@@ -23,6 +26,7 @@ class Territory:
     variances: np.ndarray
     """Along each axis, then one value for all remaining directions."""
     limit: np.ndarray
+    """The greatest distance that is still familiar."""
 
     @classmethod
     def fit(cls, vectors: np.ndarray, labels: np.ndarray, held_out: np.ndarray | None = None) -> Self:
@@ -34,15 +38,15 @@ class Territory:
         centres = np.stack([vectors[labels == n].mean(0) for n in range(len(found))])
         residuals = (vectors - centres[labels]) / spread
         count, width = residuals.shape
-        _, singular, axes = randomized_svd(
-            residuals, max(1, min(MOST_AXES, width, count // 4)), random_state=0
-        )
+        axis_count = max(1, min(MOST_AXES, width, count // 4))
+        _, singular, axes = randomized_svd(residuals, axis_count, random_state=0)
         along = singular**2 / count
-        rest = max((residuals**2).sum() / count - along.sum(), 0) / max(width - len(along), 1)
-        parts = centres, spread, axes.T, np.r_[along, rest] + RIDGE
+        unexplained = max((residuals**2).sum() / count - along.sum(), 0)
+        rest = unexplained / max(width - len(along), 1)
+        unlimited = cls(centres, spread, axes.T, np.r_[along, rest] + RIDGE, limit=np.array([np.inf]))
         if held_out is None or not len(held_out):
-            held_out = 2 * cls(*parts, np.zeros(1)).distance(vectors)
-        return cls(*parts, np.quantile(held_out, [KEPT_FAMILIAR]))
+            held_out = 2 * unlimited.distance(vectors)  # New tiles lie further out than those fitted.
+        return replace(unlimited, limit=np.quantile(held_out, [KEPT_FAMILIAR]))
 
     def distance(self, vectors: np.ndarray) -> np.ndarray:
         squared = []

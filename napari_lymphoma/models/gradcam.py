@@ -1,4 +1,4 @@
-"""Grad-CAM of the ensemble, through its differentiable twin."""
+"""Grad-CAM of the ensemble, through its differentiable surrogate."""
 
 import threading
 from dataclasses import replace
@@ -21,22 +21,22 @@ SMOOTHED_ABOVE = 16
 
 
 def _start_graph_here(module: nn.Module, inputs: object, output: Tensor) -> Tensor:
-    """Gradients are needed from the tap onwards only, which saves the whole backward pass."""
+    """Gradients are needed from the target layer onwards only, which saves the whole backward pass."""
     return output.detach().requires_grad_()
 
 
 class _Explained(nn.Module):
-    """Tiles -> a score for each class, whose gradient is that of the twin's log-odds."""
+    """Tiles -> a score for each class, whose gradient is that of the surrogate's log-odds."""
 
-    def __init__(self, encoders: tuple[Encoder, ...], projection: Projection, twin: Mlp) -> None:
+    def __init__(self, encoders: tuple[Encoder, ...], projection: Projection, surrogate: Mlp) -> None:
         super().__init__()
         self._encoders = encoders
         self.visible = [e.network() for e in encoders if e.spec.kind != "handcrafted"]
         self._networks = nn.ModuleList(self.visible)
-        arrays = projection.mean, projection.matrix, *twin.layers
+        arrays = projection.mean, projection.matrix, *surrogate.layers
         self._constants = nn.ParameterList(nn.Parameter(torch.tensor(a), False) for a in arrays)
         for network in self.visible:
-            network.tap().register_forward_hook(_start_graph_here)
+            network.target_layer().register_forward_hook(_start_graph_here)
 
     def forward(self, tiles: Tensor) -> Tensor:
         networks = iter(self.visible)
@@ -50,7 +50,7 @@ class _Explained(nn.Module):
         offsets = torch.cat(parts, dim=1) - mean
         offsets.retain_grad()
         self.offsets, self.widths = offsets, [part.shape[1] for part in parts]
-        # Where the twin is sure its gradient says little, so it is averaged over the way there
+        # Where the surrogate is sure its gradient says little, so it is averaged over the way there
         # from the mean training tile (integrated gradients). Dividing by the step undoes the chain rule.
         steps = (torch.arange(PATH_STEPS, device=tiles.device).view(-1, 1, 1) + 0.5) / PATH_STEPS
         values = steps * (offsets @ matrix)
@@ -92,8 +92,8 @@ class GradCam:
         self, encoders: tuple[Encoder, ...], projection: Projection, explainer: Explainer, device: str
     ) -> None:
         self.explainer, self._device = explainer, device
-        model = _Explained(encoders, projection, explainer.twin).to(device)
-        self._cam = HiResCAM(model, [network.tap() for network in model.visible], as_map)
+        model = _Explained(encoders, projection, explainer.surrogate).to(device)
+        self._cam = HiResCAM(model, [network.target_layer() for network in model.visible], as_map)
         self._lock = threading.Lock()
 
     def _forward(self, tiles: np.ndarray) -> tuple[Tensor, list[np.ndarray]]:
@@ -132,13 +132,13 @@ class GradCam:
 def fit_explainer(
     encoders: tuple[Encoder, ...],
     projection: Projection,
-    twin: Mlp,
+    surrogate: Mlp,
     tiles: np.ndarray,
     device: str,
 ) -> Explainer:
     """Set the baselines and the scale from a sample of training tiles."""
-    cam = GradCam(encoders, projection, Explainer(twin, ()), device)
+    cam = GradCam(encoders, projection, Explainer(surrogate, ()), device)
     batches = [cam._forward(tiles[n : n + BATCH])[1] for n in range(0, len(tiles), BATCH)]
     baselines = [_usual(np.concatenate(layer)) for layer in zip(*batches, strict=True)]
-    cam.explainer = Explainer(twin, tuple(baselines))
+    cam.explainer = Explainer(surrogate, tuple(baselines))
     return replace(cam.explainer, scale=max(float(np.quantile(cam(tiles), 0.99)), 1e-6))

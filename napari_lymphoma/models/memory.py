@@ -33,11 +33,11 @@ class Rows:
     has_case: np.ndarray
     source: np.ndarray
     """The image, by a hash of its pixels."""
-    cohort: np.ndarray
+    training_round: np.ndarray
     """The round of training in which the tile was added."""
     copy: np.ndarray
     """0 for the tile itself, more for its augmented copies."""
-    family: np.ndarray
+    duplicate_set: np.ndarray
     """The same for an image and its re-saved, turned or cropped copies."""
     origin: np.ndarray
     """Where the label came from, which decides what may take it back."""
@@ -55,12 +55,13 @@ class Rows:
 
     @property
     def is_newest(self) -> np.ndarray:
-        return np.asarray(self.cohort == self.cohort.max())
+        return np.asarray(self.training_round == self.training_round.max())
 
     @property
     def fat_classes(self) -> np.ndarray:
         """The classes whose tiles are mostly fat: the user's own word for it."""
-        return np.flatnonzero(2 * np.bincount(self.label, self.is_fat) > np.bincount(self.label))
+        fat_tiles = np.bincount(self.label, weights=self.is_fat)
+        return np.flatnonzero(fat_tiles > np.bincount(self.label) / 2)
 
     def case_counts(self, class_count: int) -> np.ndarray:
         pairs = np.unique(np.c_[self.label, self.group][self.has_case], axis=0)
@@ -79,7 +80,8 @@ class Memory:
     def recognise(self, sources: np.ndarray, fingerprints: np.ndarray) -> np.ndarray:
         """Pairs (source of a given image, source of a met image) that show the same tissue."""
         given, known = copies_between(fingerprints, self.fingerprints).T
-        copies = np.c_[sources[given], self.met[len(self.met) - len(self.fingerprints) + known]]
+        with_fingerprint = self.met[len(self.met) - len(self.fingerprints) :]
+        copies = np.c_[sources[given], with_fingerprint[known]]
         same = sources[np.isin(sources, self.met)]
         return np.vstack([copies, np.c_[same, same]])
 

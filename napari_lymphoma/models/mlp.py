@@ -1,7 +1,6 @@
 """A small feed-forward network: trained with torch for its dropout, and run without it."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -46,13 +45,11 @@ class Mlp:
         from torch import nn
 
         from napari_lymphoma.features.learning import run_epochs
+        from napari_lymphoma.models.mlp_network import MlpNetwork
 
-        torch.manual_seed(0)
-        sizes = (inputs.shape[1], *settings.hidden, targets.shape[1])
-        linear = [nn.Linear(before, after) for before, after in pairwise(sizes)]
-        hidden = [part for layer in linear[:-1] for part in (layer, nn.ReLU(), nn.Dropout(settings.dropout))]
-        network = nn.Sequential(*hidden, linear[-1])
-        x, y = (torch.tensor(a, dtype=torch.float32) for a in (inputs, targets * weights[:, None]))
+        network = MlpNetwork((inputs.shape[1], *settings.hidden, targets.shape[1]), settings.dropout)
+        x = torch.tensor(inputs, dtype=torch.float32)
+        y = torch.tensor(targets * weights[:, None], dtype=torch.float32)
         fit, validation = split
         # With a handful of tiles an epoch would be one step, and training would stop at once.
         fit = np.resize(fit, max(len(fit), FEWEST_BATCHES * settings.batch_size))
@@ -65,7 +62,7 @@ class Mlp:
                 progress(Step(""))
 
         run_epochs(network, loss_of, fit, validation, settings, heartbeat, "", settings.l2)
-        return cls(tuple(torch.vstack([n.weight.T, n.bias]).detach().numpy() for n in linear))
+        return cls(tuple(torch.vstack([n.weight.T, n.bias]).detach().numpy() for n in network.layers))
 
     def predict_proba(self, inputs: np.ndarray) -> np.ndarray:
         for layer in self.layers[:-1]:

@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_lymphoma.base.text import counted
 from napari_lymphoma.features.extractor import Extractor
 from napari_lymphoma.features.graphs import Graph
 from napari_lymphoma.features.quality import QualityLimits
-from napari_lymphoma.models.calibration import UNCERTAIN, UNFAMILIAR, Calibration, sharpened
+from napari_lymphoma.models.calibration import UNCERTAIN, UNFAMILIAR, Calibration, temperature_scaled
 from napari_lymphoma.models.card import RESEARCH_USE, Card
 from napari_lymphoma.models.ensemble import Ensemble
 from napari_lymphoma.models.explainer import Explainer
-from napari_lymphoma.models.familiarity import Territory
+from napari_lymphoma.models.familiarity import TrainingDistribution
 from napari_lymphoma.models.memory import Memory
 from napari_lymphoma.models.recipe import Recipe
 
@@ -34,7 +35,7 @@ class Head:
 
     ensemble: Ensemble
     calibration: Calibration
-    territories: tuple[Territory, ...]
+    distributions: tuple[TrainingDistribution, ...]
     """One for each round of training, the newest last."""
 
     def embed(self, vectors: np.ndarray) -> np.ndarray:
@@ -43,14 +44,18 @@ class Head:
 
     def _shortened(self, projected: np.ndarray) -> np.ndarray:
         owner = self.ensemble.projection.owner
-        rank = np.arange(len(owner)) - np.searchsorted(owner, owner)
-        return projected[:, rank < EMBEDDING_WIDTH // (owner.max() + 1)].clip(-6e4, 6e4).astype(np.float16)
+        rank = np.arange(len(owner)) - np.searchsorted(owner, owner)  # Among its encoder's columns.
+        columns_each = EMBEDDING_WIDTH // (owner.max() + 1)
+        leading = projected[:, rank < columns_each]
+        return leading.clip(-6e4, 6e4).astype(np.float16)  # Within the range of half precision.
 
     def judge(self, vectors: np.ndarray) -> Judgement:
         projected = self.ensemble.projection(vectors)
         votes = self.ensemble.votes(projected)
-        probabilities = sharpened(self.ensemble.combine(votes), self.calibration.tile.power)
-        within = np.array([territory.contains(vectors) for territory in self.territories])
+        probabilities = temperature_scaled(
+            self.ensemble.combine(votes), self.calibration.tile.inverse_temperature
+        )
+        within = np.array([distribution.contains(vectors) for distribution in self.distributions])
         is_inherited = within.any(0) & ~within[-1]
         named = self.calibration.tile.calls(probabilities)
         calls = np.select([within[-1], is_inherited], [named, UNCERTAIN], UNFAMILIAR)
@@ -89,8 +94,8 @@ class Model:
         notes = []
         if self.card.gradcam_agreement is not None:
             notes.append(
-                "Grad-CAM goes through a twin of the ensemble, which picked the same leading class "
-                f"on {self.card.gradcam_agreement:.0%} of held-out tiles."
+                "Grad-CAM goes through a small network that imitates the classifiers. It picked the same "
+                f"leading class on {self.card.gradcam_agreement:.0%} of held-out tiles."
             )
         if any(spec.kind == "handcrafted" for spec in self.recipe.encoders):
             notes.append("It cannot see the handcrafted features, which this model also uses.")
@@ -107,7 +112,8 @@ class Model:
             "Model": f"{card.name} ({card.identity[:8]}, {card.created[:10]})",
             "Recipe": self.recipe.name + (f", continued from {card.parent}" if card.parent else ""),
             "Classes": "; ".join(
-                f"{name}: {tiles} tiles, {cases} known cases" for name, tiles, cases in counts
+                f"{name}: {counted(tiles, 'tile')}, {counted(cases, 'known case')}"
+                for name, tiles, cases in counts
             ),
             "Scale": f"{tiling.size} px tiles at {tiling.mpp:g} µm/px",
             "Accuracy": card.headline,

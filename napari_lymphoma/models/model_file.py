@@ -3,6 +3,7 @@
 import json
 import zipfile
 import zlib
+from dataclasses import fields
 from functools import cache
 from importlib import resources
 from pathlib import Path
@@ -26,7 +27,7 @@ from napari_lymphoma.models.card import Card
 from napari_lymphoma.models.classifiers import Classifier
 from napari_lymphoma.models.ensemble import Ensemble
 from napari_lymphoma.models.explainer import Explainer
-from napari_lymphoma.models.familiarity import Territory
+from napari_lymphoma.models.familiarity import TrainingDistribution
 from napari_lymphoma.models.memory import Memory, Rows
 from napari_lymphoma.models.mlp import Mlp
 from napari_lymphoma.models.model import Head, Model
@@ -39,6 +40,8 @@ MAX_BYTES = 2 << 30
 MAX_INDEX_BYTES = 4 << 20
 MAX_INFLATION = 50
 REMEMBERED = ("vectors", "met", "fingerprints")
+# Columns of `Rows` that have another name in the file.
+STORED_NAMES = {"training_round": "cohort", "duplicate_set": "family"}
 DAMAGE = (
     zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, RuntimeError,
     safetensors.SafetensorError, onnx_errors.Fail, onnx_errors.InvalidArgument,
@@ -63,8 +66,18 @@ def _numbered(arrays: tuple[np.ndarray, ...]) -> bytes:
     return _pack({f"{n:03}": array for n, array in enumerate(arrays)})
 
 
+def _memory_arrays(memory: Memory) -> dict[str, np.ndarray]:
+    columns = {STORED_NAMES.get(name, name): column for name, column in vars(memory.rows).items()}
+    return columns | {name: getattr(memory, name) for name in REMEMBERED}
+
+
+def _memory_from(arrays: dict[str, np.ndarray]) -> Memory:
+    columns = {field.name: arrays[STORED_NAMES.get(field.name, field.name)] for field in fields(Rows)}
+    return Memory(Rows(**columns), **{name: arrays[name] for name in REMEMBERED})
+
+
 def save_model(model: Model, path: str | Path) -> None:
-    ensemble, explainer, memory = model.head.ensemble, model.explainer, model.memory
+    ensemble, explainer = model.head.ensemble, model.explainer
     if model.is_preview:
         raise LymphomaError("A preview cannot be saved; wait for the full model.")
     index = Index(
@@ -78,18 +91,18 @@ def save_model(model: Model, path: str | Path) -> None:
     entries = {
         "model.json": index.model_dump_json(indent=1).encode(),
         "projection.safetensors": _pack(vars(ensemble.projection)),
-        "memory.safetensors": _pack(vars(memory.rows) | {name: getattr(memory, name) for name in REMEMBERED}),
+        "memory.safetensors": _pack(_memory_arrays(model.memory)),
     }
     for n, encoder in enumerate(model.extractor.encoders):
         entries[f"encoders/{n}.safetensors"] = encoder.weights
         entries[f"encoders/{n}.onnx"] = encoder.graph_for_file()
     entries |= {f"classifiers/{n}.onnx": member.fitted.data for n, member in enumerate(ensemble.members)}
-    for n, territory in enumerate(model.head.territories):
-        entries[f"territories/{n:03}.safetensors"] = _pack(vars(territory))
+    for n, distribution in enumerate(model.head.distributions):
+        entries[f"territories/{n:03}.safetensors"] = _pack(vars(distribution))
     if ensemble.combiner:
         entries["combiner.onnx"] = ensemble.combiner.fitted.data
     if explainer:
-        entries["gradcam/twin.safetensors"] = _numbered(explainer.twin.layers)
+        entries["gradcam/twin.safetensors"] = _numbered(explainer.surrogate.layers)
         entries["gradcam/baselines.safetensors"] = _numbered(explainer.baselines)
     with replacing(Path(path)) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         for name, data in entries.items():
@@ -128,31 +141,32 @@ def _read_model(archive: zipfile.ZipFile, index: Index) -> Model:
     def classifier(name: str) -> Classifier:
         return Classifier(Graph(_read(archive, name)), np.arange(count), count)
 
-    encoders = tuple(
-        Encoder(
-            spec, recipe.tiling.size, *(_read(archive, f"encoders/{n}.{e}") for e in ("safetensors", "onnx"))
-        )
-        for n, spec in enumerate(recipe.encoders)
-    )
+    def encoder(number: int) -> Encoder:
+        weights = _read(archive, f"encoders/{number}.safetensors")
+        graph = _read(archive, f"encoders/{number}.onnx")
+        return Encoder(recipe.encoders[number], recipe.tiling.size, weights, graph)
+
+    encoders = tuple(encoder(n) for n in range(len(recipe.encoders)))
     ensemble = Ensemble(
         Projection(**arrays("projection.safetensors")),
         recipe.classifiers,
         tuple(classifier(f"classifiers/{n}.onnx") for n in range(len(recipe.classifiers))),
         classifier("combiner.onnx") if "combiner.onnx" in names else None,
     )
-    territories = tuple(Territory(**arrays(n)) for n in sorted(names) if n.startswith("territories/"))
-    head = Head(ensemble, index.calibration, territories)
+    distributions = tuple(
+        TrainingDistribution(**arrays(n)) for n in sorted(names) if n.startswith("territories/")
+    )
+    head = Head(ensemble, index.calibration, distributions)
     remembered = arrays("memory.safetensors")
     if index.format_version == 1:
         remembered = migration.upgrade_memory(remembered)
-    vectors, met, fingerprints = map(remembered.pop, REMEMBERED)
-    head.judge(vectors[:1])  # Parts that do not fit together fail here, and not on a slide.
+    memory = _memory_from(remembered)
+    head.judge(memory.vectors[:1])  # Parts that do not fit together fail here, and not on a slide.
     explainer = None
     if index.gradcam_scale:
-        twin = Mlp(numbered("gradcam/twin.safetensors"))
-        explainer = Explainer(twin, numbered("gradcam/baselines.safetensors"), index.gradcam_scale)
+        surrogate = Mlp(numbered("gradcam/twin.safetensors"))
+        explainer = Explainer(surrogate, numbered("gradcam/baselines.safetensors"), index.gradcam_scale)
     extractor = Extractor(recipe.preparation, encoders)
-    memory = Memory(Rows(**remembered), vectors, met, fingerprints)
     return Model(index.card, recipe, extractor, head, index.quality, memory, explainer)
 
 

@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 
 from napari_lymphoma.base.schema import Record
+from napari_lymphoma.base.text import counted, was_or_were
 from napari_lymphoma.models.intervals import exact_interval, lower_bound
 
 REQUIRED_PRECISION = 0.85
@@ -25,13 +26,17 @@ def naming_thresholds(
     The risk is divided among all classes and thresholds that are tried (Bonferroni).
     """
     _, cases, sizes = np.unique(cases, return_inverse=True, return_counts=True)
-    weights, thresholds = 1 / sizes[cases], {}
+    weights = 1 / sizes[cases]
+    thresholds = {}
     for label in nameable:
         led, confidence = probabilities.argmax(1) == label, probabilities[:, label]
-        for left_out, part in SEARCH if led.any() else ():
+        if not led.any():
+            continue
+        for left_out, part in SEARCH:
             threshold = max(np.quantile(confidence[led], left_out, method="lower"), LOWEST_THRESHOLD)
             named = led & (confidence >= threshold)
-            right, wrong = weights[named & (labels == label)].sum(), weights[named & (labels != label)].sum()
+            right = weights[named & (labels == label)].sum()
+            wrong = weights[named & (labels != label)].sum()
             if lower_bound(right, wrong, RISK * part / len(nameable)) >= REQUIRED_PRECISION:
                 thresholds[label] = float(threshold)
                 break
@@ -53,8 +58,10 @@ class Evidence(Record):
     ) -> Self | None:
         """From held-out slides. One is drawn for each case, since a leaning is made from one slide."""
         shuffled = np.random.default_rng(0).permutation(len(cases))
-        drawn = shuffled[np.unique(cases[shuffled], return_index=True)[1]]
-        truth, leaning, classes = labels[drawn], probabilities[drawn].argmax(1), probabilities.shape[1]
+        _, first_of_case = np.unique(cases[shuffled], return_index=True)
+        drawn = shuffled[first_of_case]
+        truth, leaning = labels[drawn], probabilities[drawn].argmax(1)
+        classes = probabilities.shape[1]
         if len(np.unique(truth)) < 2:  # A leaning to the only class there was could not have been wrong.
             return None
         return cls(
@@ -67,10 +74,11 @@ class Evidence(Record):
         return exact_interval(self.right[label], self.leaned[label] - self.right[label])
 
     def sentence(self, label: int, name: str) -> str:
-        leaned, right, (low, high) = self.leaned[label], self.right[label], self.interval(label)
+        leaned, right = self.leaned[label], self.right[label]
+        low, high = self.interval(label)
         if not leaned:
             return f"None of {sum(self.leaned)} unseen cases leaned to {name}, so this leaning is untested."
-        cases = f"{leaned} unseen case{'s' * (leaned != 1)}"
+        cases = counted(leaned, "unseen case")
         which = "whose labelled regions" if self.from_regions else "that"
-        were = "was" if right == 1 else "were"
+        were = was_or_were(right)
         return f"Of {cases} {which} leaned to {name}, {right} {were} {name} ({100 * low:.0f}-{high:.0%})."

@@ -1,6 +1,7 @@
 """report.html and metrics.json."""
 
 import json
+import math
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ PLOTTED_TILES = 1500
 
 def _confusions(models: dict[str, Any], classes: tuple[str, ...]) -> Figure:
     across = min(len(models), 6 if len(classes) <= 4 else 3)
-    down = -(-len(models) // across)
+    down = math.ceil(len(models) / across)
     figure = Figure((12, down * min(4, 13 / across)), layout="constrained")
     for n, (name, figures) in enumerate(models.items()):
         axes, counts = figure.add_subplot(down, across, n + 1), np.array(figures["confusion"])
@@ -34,7 +35,7 @@ def _confusions(models: dict[str, Any], classes: tuple[str, ...]) -> Figure:
             axes.text(column, row, str(count), ha="center", va="center", fontsize=8)
         axes.set_xticks(range(len(classes)), classes, fontsize=8, rotation=45)
         axes.set_yticks(range(len(classes)), classes, fontsize=8)
-        axes.set(title=name, xlabel="leading class", ylabel="" if n % across else "true class")
+        axes.set(title=name, xlabel="predicted class", ylabel="" if n % across else "true class")
     return figure
 
 
@@ -50,9 +51,12 @@ def _curves(outcome: Outcome) -> Figure:
         style = (
             {"color": "black", "lw": 2} if name == ENSEMBLE else {"color": PALETTE[n % len(PALETTE)], "lw": 1}
         )
-        roc.plot(*roc_curve(truth, scores)[:2], label=name, **style)
-        recall.plot(*precision_recall_curve(truth, scores)[1::-1], **style)
-        calibration.plot(*calibration_curve(truth, scores, n_bins=8)[::-1], marker=".", **style)
+        false_positive_rates, sensitivities, _ = roc_curve(truth, scores)
+        roc.plot(false_positive_rates, sensitivities, label=name, **style)
+        precisions, recalls, _ = precision_recall_curve(truth, scores)
+        recall.plot(recalls, precisions, **style)
+        shares_right, probabilities_shown = calibration_curve(truth, scores, n_bins=8)
+        calibration.plot(probabilities_shown, shares_right, marker=".", **style)
     for axes in (roc, calibration):
         axes.plot([0, 1], [0, 1], ":", color="grey")
     roc.set(title="ROC, all classes pooled", xlabel="1 - specificity", ylabel="sensitivity")
@@ -101,8 +105,9 @@ def _mistakes(evaluation: Evaluation, tested: np.ndarray) -> list[tuple[str, str
     tiles, probabilities = evaluation.tiles, evaluation.probabilities
     wrong = tested[probabilities[tested].argmax(1) != tiles.rows.label[tested]]
     wrong = wrong[np.argsort(-probabilities[wrong].max(1))]
+    _, first_of_image = np.unique(tiles.sample[wrong], return_index=True)
     found = []
-    for row in wrong[np.sort(np.unique(tiles.sample[wrong], return_index=True)[1])][:MISTAKES]:
+    for row in wrong[np.sort(first_of_image)][:MISTAKES]:
         sample = tiles.samples[tiles.sample[row]]
         with sample.opened() as slide:
             picture = slide.read(Box(*tiles.boxes[row].tolist()), (224, 224)).pixels

@@ -62,7 +62,8 @@ def overview_figure(
     decade = 10 ** np.floor(np.log10(quarter))
     microns = max(n * decade for n in (1, 2, 5) if n * decade <= quarter)
     length = f"{microns / 1000:g} mm" if microns >= 1000 else f"{microns:g} µm"
-    length += " (scale assumed)" * (scale.source == "assumed")
+    if scale.source == "assumed":
+        length += " (scale assumed)"
     bar = AnchoredSizeBar(
         axes.transData, microns / scale.x, length, "lower right", 0.4, 0.4, 3, size_vertical=height / 150
     )

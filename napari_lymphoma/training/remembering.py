@@ -57,13 +57,15 @@ def mix_with_memory(
         if len(again):
             gone[own] |= _superseded(old.take(own), memory.vectors[own], new.take(again), vectors[again])
 
-    rows = replace(new, cohort=np.full(len(new), old.cohort.max() + 1)).joined(old)
-    families = np.unique(np.c_[rows.source, rows.family], axis=0)
-    family = merged_values(rows.source, np.vstack([families, recognised]))
-    cases = linked(rows.group, np.where(rows.has_case, family, -1 - np.arange(len(rows))))
+    rows = replace(new, training_round=np.full(len(new), old.training_round.max() + 1)).joined(old)
+    duplicate_sets = np.unique(np.c_[rows.source, rows.duplicate_set], axis=0)
+    duplicate_set = merged_values(rows.source, np.vstack([duplicate_sets, recognised]))
+    # Cases that share an image are one case. A row with no case gets a number that joins it to nothing.
+    unshared = -1 - np.arange(len(rows))
+    cases = linked(rows.group, np.where(rows.has_case, duplicate_set, unshared))
     kept = np.r_[np.ones(len(new), bool), ~gone]
     return Mixture(
-        replace(rows, group=cases, family=family).take(kept),
+        replace(rows, group=cases, duplicate_set=duplicate_set).take(kept),
         np.concatenate([vectors, memory.vectors[~gone]]),
         int(gone.sum()),
     )
@@ -75,10 +77,10 @@ def remember(rows: Rows, vectors: np.ndarray, tiles: TileSet, parent: Memory | N
     if parent is None:
         return Memory(rows, vectors, sources, fingerprints)
     others = ~np.isin(parent.met, sources)
-    printed = others[len(others) - len(parent.fingerprints) :]
+    others_with_fingerprint = others[len(others) - len(parent.fingerprints) :]
     return Memory(
         rows,
         vectors,
         np.r_[parent.met[others], sources],
-        np.vstack([parent.fingerprints[printed], fingerprints]),
+        np.vstack([parent.fingerprints[others_with_fingerprint], fingerprints]),
     )

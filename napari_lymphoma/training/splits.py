@@ -15,16 +15,23 @@ def linked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    left, right = (np.unique(column, return_inverse=True)[1] for column in (first, second))
+    # A node for each value of each column, and an edge for each row.
+    _, left = np.unique(first, return_inverse=True)
+    _, right = np.unique(second, return_inverse=True)
     right = right + left.max() + 1
-    graph = coo_array((np.ones(len(left)), (left, right)), shape=(right.max() + 1,) * 2)
-    return np.asarray(connected_components(graph, directed=False)[1][left])
+    nodes = right.max() + 1
+    graph = coo_array((np.ones(len(left)), (left, right)), shape=(nodes, nodes))
+    _, component = connected_components(graph, directed=False)
+    return np.asarray(component[left])
 
 
 def merged_values(values: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """The values, with all that are joined through the pairs replaced by the lowest of them."""
     every = np.r_[values, pairs.ravel()]
-    joins = linked(every, np.r_[np.arange(len(values)), len(values) + np.arange(len(pairs)).repeat(2)])
+    # Each value stands alone, but the two ends of a pair share a number.
+    alone = np.arange(len(values))
+    paired = len(values) + np.arange(len(pairs)).repeat(2)
+    joins = linked(every, np.r_[alone, paired])
     lowest = np.full(joins.max() + 1, every.max())
     np.minimum.at(lowest, joins, every)
     return np.asarray(lowest[joins[: len(values)]])
@@ -43,7 +50,7 @@ def contiguous_blocks(label: np.ndarray, image: np.ndarray, boxes: np.ndarray, c
     return blocks
 
 
-def deal_groups(label: np.ndarray, group: np.ndarray, count: int, seed: int = 0) -> np.ndarray:
+def assign_folds(label: np.ndarray, group: np.ndarray, count: int, seed: int = 0) -> np.ndarray:
     """A fold for each row, by `StratifiedGroupKFold`. Groups stay whole.
 
     What is balanced is each class's groups and not its rows, since a large case is still one case.
@@ -89,10 +96,15 @@ class Folds:
 
     def apart_from(self, held_out: frozenset[int]) -> np.ndarray:
         """Which rows neither are in these folds nor touch them."""
-        return np.asarray(self.near & sum(1 << fold for fold in held_out) == 0)
+        held_out_bits = sum(1 << fold for fold in held_out)
+        return np.asarray((self.near & held_out_bits) == 0)
 
     def training(self, held_out: frozenset[int]) -> np.ndarray:
-        return np.flatnonzero(self.apart_from(held_out) & ~np.logical_and(self.no_case, bool(held_out)))
+        """The rows that may be learned from while these folds are held out."""
+        usable = self.apart_from(held_out)
+        if held_out:
+            usable &= np.logical_not(self.no_case)
+        return np.flatnonzero(usable)
 
     def members(self, fold: int) -> np.ndarray:
         return np.flatnonzero(self.fold == fold)
@@ -107,7 +119,8 @@ def has_enough_cases(rows: Rows) -> bool:
 def _with_neighbours(fold: np.ndarray, source: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     from scipy.spatial import KDTree
 
-    image = np.unique(source, return_inverse=True)[1]
+    _, image = np.unique(source, return_inverse=True)
+    # In tile widths, so the eight neighbours are within 1.5. Images are set far apart on a third axis.
     points = np.c_[boxes[:, :2] / boxes[:, 2:], 10 * image]
     one, other = KDTree(points).query_pairs(1.5, output_type="ndarray").T
     near = 1 << fold
@@ -118,11 +131,12 @@ def _with_neighbours(fold: np.ndarray, source: np.ndarray, boxes: np.ndarray) ->
 
 def _with_copies(near: np.ndarray, rows: Rows) -> np.ndarray:
     """A copy may be turned, so each of its tiles is near every fold that the original is in."""
-    _, family = np.unique(rows.family, return_inverse=True)
-    images = np.bincount(family[np.unique(rows.source, return_index=True)[1]])
+    _, duplicate_set = np.unique(rows.duplicate_set, return_inverse=True)
+    _, first_of_image = np.unique(rows.source, return_index=True)
+    images = np.bincount(duplicate_set[first_of_image])
     shared = np.zeros(len(images), int)
-    np.bitwise_or.at(shared, family, near)
-    return np.where(images[family] > 1, shared[family], near)
+    np.bitwise_or.at(shared, duplicate_set, near)
+    return np.where(images[duplicate_set] > 1, shared[duplicate_set], near)
 
 
 def make_folds(rows: Rows, boxes: np.ndarray, count: int) -> Folds:
@@ -133,11 +147,11 @@ def make_folds(rows: Rows, boxes: np.ndarray, count: int) -> Folds:
     new = np.arange(len(boxes))
     fold = np.full(len(rows), -1)
     # Oldest data first and on its own, so that it keeps its folds and its scores stay comparable.
-    for cohort, has_case in product(np.unique(rows.cohort), (True, False)):
-        own = (rows.cohort == cohort) & (rows.has_case == has_case) & (fold < 0)
+    for training_round, has_case in product(np.unique(rows.training_round), (True, False)):
+        own = (rows.training_round == training_round) & (rows.has_case == has_case) & (fold < 0)
         if own.any():
             dealt = np.full(rows.group.max() + 1, -1)
-            dealt[rows.group[own]] = deal_groups(rows.label[own], rows.group[own], count)
+            dealt[rows.group[own]] = assign_folds(rows.label[own], rows.group[own], count)
             fold = np.maximum(fold, dealt[rows.group])
     if has_enough_cases(rows.take(new)):
         return Folds(fold, 1 << fold, by_case=True, no_case=~rows.has_case)

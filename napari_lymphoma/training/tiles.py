@@ -24,6 +24,7 @@ from napari_lymphoma.training.samples import Sample, check_class_name, spellings
 from napari_lymphoma.training.splits import contiguous_blocks, linked, merged_values
 
 LEAST_COVERED = 0.6
+BLOCKS_A_CLASS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +57,11 @@ class TileSet:
     @property
     def is_whole(self) -> np.ndarray:
         """For each row, whether most of the tissue on its slide has a label."""
-        mostly = [2 * len(each.boxes) > each.tissue_tiles for each in self.found]
-        return np.array([m or not s.annotations for m, s in zip(mostly, self.samples, strict=True)])[
-            self.sample
+        by_sample = [
+            not sample.annotations or len(found.boxes) > found.tissue_tiles / 2
+            for sample, found in zip(self.samples, self.found, strict=True)
         ]
+        return np.array(by_sample)[self.sample]
 
     def images(self) -> tuple[np.ndarray, np.ndarray]:
         """The source and the fingerprint of each different image."""
@@ -103,32 +105,41 @@ def _find(sample: Sample, tiling: Tiling) -> Found:
         whole = bool(tiling.parts) and slide.scale is None
         boxes = grid.boxes(grid.positions() if whole else tile_positions(grid, foreground))
         # A thin strip's window is mostly its neighbour over again.
-        boxes = grid.windows(
-            boxes[boxes[:, 2:].prod(1) >= LEAST_COVERED * grid.tile_width * grid.tile_height]
+        is_wide = boxes[:, 2:].prod(1) >= LEAST_COVERED * grid.tile_width * grid.tile_height
+        boxes = grid.windows(boxes[is_wide])
+        unlabelled = Found(
+            revision=slide.revision,
+            source=source_number(slide),
+            fingerprint=fingerprint(slide),
+            reference=slide_reference(slide, foreground),
+            tissue_tiles=len(boxes),
+            boxes=boxes[:0],
+            labels=[],
         )
-        source = source_number(slide)
-        about = slide.revision, source, fingerprint(slide), slide_reference(slide, foreground), len(boxes)
     if not sample.annotations:
         if tiling.cells and slide.is_camera_image and len(boxes):  # The label is the central cell's.
             offsets = np.linalg.norm(boxes[:, :2] + boxes[:, 2:] / 2 - np.divide(slide.size, 2), axis=1)
             boxes = boxes[[offsets.argmin()]]
-        return Found(*about, boxes, [str(sample.label)] * len(boxes))
+        return replace(unlabelled, boxes=boxes, labels=[str(sample.label)] * len(boxes))
     # A cell fills only the middle of its tile.
     judged = np.c_[boxes[:, :2] + boxes[:, 2:] * 0.4, boxes[:, 2:] * 0.2] if tiling.cells else boxes
-    chosen, labels, outlines = [boxes[:0]], [], resolve_nesting(sample.annotations)
+    outlines = resolve_nesting(sample.annotations)
+    chosen, labels = [boxes[:0]], []
     for label in sorted({a.label for a in outlines if a.label}):
         region = shapely.union_all([a.geometry for a in outlines if a.label == label])
         chosen.append(boxes[covered(judged, region) >= LEAST_COVERED])
         labels += [label] * len(chosen[-1])
-    return Found(*about, np.concatenate(chosen), labels)
+    return replace(unlabelled, boxes=np.concatenate(chosen), labels=labels)
 
 
 def spread_evenly(groups: np.ndarray, limit: int) -> np.ndarray:
     """At most `limit` rows, taken from the largest groups last, so that small ones stay whole."""
     shuffled = np.random.default_rng(0).permutation(len(groups))
     order = shuffled[np.argsort(groups[shuffled], kind="stable")]
-    rank = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
-    return np.sort(order[np.lexsort((shuffled, rank))[:limit]])
+    rank_in_group = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    # Every group's first row, then every group's second, and so on; ties fall at random.
+    in_turn = order[np.lexsort((shuffled, rank_in_group))]
+    return np.sort(in_turn[:limit])
 
 
 def _distinct(
@@ -140,29 +151,31 @@ def _distinct(
 ) -> np.ndarray:
     """One row for each tile, where the same image was given twice."""
     _, first, same = np.unique(places, axis=0, return_index=True, return_inverse=True)
-    twin = first[same.ravel()]
-    for row in np.flatnonzero(label != label[twin])[:1]:
-        one, other = (samples[sample[n]].name for n in (twin[row], row))
-        where = f"{one}" if sample[row] == sample[twin[row]] else f"{one} and its copy {other}"
+    first_row = first[same.ravel()]
+    conflicts = np.flatnonzero(label != label[first_row])
+    if len(conflicts):
+        row = conflicts[0]
+        one, other = (samples[sample[n]].name for n in (first_row[row], row))
+        where = f"{one}" if sample[row] == sample[first_row[row]] else f"{one} and its copy {other}"
         raise LymphomaError(
             f"The tile at x={places[row, 1]}, y={places[row, 2]} of {where} is labelled both "
-            f"'{classes[label[twin[row]]]}' and '{classes[label[row]]}'; remove one of the labels."
+            f"'{classes[label[first_row[row]]]}' and '{classes[label[row]]}'; remove one of the labels."
         )
     return np.sort(first)
 
 
-def _families(found: list[Found]) -> np.ndarray:
+def _duplicate_sets(found: list[Found]) -> np.ndarray:
     """A number for each sample, the same for an image and its copies."""
     sources, fingerprints = _images(found)
     return merged_values(np.array([each.source for each in found]), sources[copies_among(fingerprints)])
 
 
-def _groups(samples: Sequence[Sample], families: np.ndarray) -> np.ndarray:
+def _groups(samples: Sequence[Sample], duplicate_sets: np.ndarray) -> np.ndarray:
     """A case number for each sample, or -1. Cases that share an image, or a copy of one, are one case."""
     names = [(sample.case or "").strip().casefold() for sample in samples]
     named = np.array([bool(name) for name in names])
     own = np.where(named, np.unique(names, return_inverse=True)[1], len(names) + np.arange(len(names)))
-    cases = linked(own, families)
+    cases = linked(own, duplicate_sets)
     return np.where(np.isin(cases, cases[named]), cases, -1)
 
 
@@ -173,9 +186,12 @@ def _origin(sample: Sample) -> int:
 
 
 def _copies(label: np.ndarray, recipe: Recipe) -> np.ndarray:
+    """How many rows each tile becomes, itself included."""
     wanted, counts = recipe.augmentation, np.bincount(label)
     boost = np.minimum(counts.max() / counts[label], 4) if wanted.balance else np.ones(len(label))
-    return np.floor((1 + wanted.copies) * boost + np.random.default_rng(0).random(len(label))).astype(int)
+    expected = (1 + wanted.copies) * boost
+    # Rounded at random, so that each class's total comes out right.
+    return np.floor(expected + np.random.default_rng(0).random(len(label))).astype(int)
 
 
 def find_tiles(
@@ -205,19 +221,22 @@ def find_tiles(
     kept = _distinct(samples, classes, sample, np.c_[source, boxes], label)
     kept = kept[spread_evenly(sample[kept] * len(classes) + label[kept], recipe.max_tiles)]
     counts = _copies(label[kept], recipe)
-    copy = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
-    label, sample, boxes, source = (column[kept.repeat(counts)] for column in (label, sample, boxes, source))
-    families = _families(found)
-    case = _groups(samples, families)[sample]
-    blocks = len(samples) + label * 5 + contiguous_blocks(label, sample, boxes, 5)
+    first_copy = np.cumsum(counts) - counts
+    copy = np.arange(counts.sum()) - first_copy.repeat(counts)
+    repeated = kept.repeat(counts)
+    label, sample, boxes, source = label[repeated], sample[repeated], boxes[repeated], source[repeated]
+    duplicate_sets = _duplicate_sets(found)
+    case = _groups(samples, duplicate_sets)[sample]
+    # Tiles with no case are grouped in blocks, which are numbered after all the cases.
+    blocks = len(samples) + label * BLOCKS_A_CLASS + contiguous_blocks(label, sample, boxes, BLOCKS_A_CLASS)
     rows = Rows(
         label=label,
         group=np.where(case >= 0, case, blocks),
         has_case=case >= 0,
         source=source,
-        cohort=np.zeros_like(label),
+        training_round=np.zeros_like(label),
         copy=copy,
-        family=families[sample],
+        duplicate_set=duplicate_sets[sample],
         origin=np.array([_origin(each) for each in samples])[sample],
         is_fat=np.zeros(len(label), bool),  # Known once the tiles have been read.
     )
@@ -227,8 +246,9 @@ def find_tiles(
         notes.append(f"No labelled tile was found in {len(empty)} of the {len(samples)} images.")
     if len(kept) == recipe.max_tiles:
         notes.append(f"An even sample of {len(kept)} of the {len(names)} labelled tiles was used.")
-    if repeats := len(samples) - len(np.unique(families)):
+    if repeats := len(samples) - len(np.unique(duplicate_sets)):
+        repeat, count = ("repeats", "counts") if repeats == 1 else ("repeat", "count")
         notes.append(
-            f"{repeats} of the {len(samples)} images repeat the tissue of another, and count as its case."
+            f"{repeats} of the {len(samples)} images {repeat} the tissue of another, and {count} as its case."
         )
     return TileSet(samples, found, classes, rows, sample, boxes, tuple(notes))

@@ -9,11 +9,12 @@ import numpy as np
 
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Progress, Step, silent
+from napari_lymphoma.base.text import counted
 from napari_lymphoma.base.versions import versions
 from napari_lymphoma.features.devices import choose_device
 from napari_lymphoma.features.quality import QualityLimits
 from napari_lymphoma.models.card import Card, Score
-from napari_lymphoma.models.explainer import fit_twin
+from napari_lymphoma.models.explainer import fit_surrogate
 from napari_lymphoma.models.memory import Rows
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.models.recipe import ClassifierSpec, Recipe
@@ -22,7 +23,7 @@ from napari_lymphoma.training.remembering import mix_with_memory, remember
 from napari_lymphoma.training.samples import Sample
 from napari_lymphoma.training.splits import Folds, make_folds
 from napari_lymphoma.training.tiles import TileSet, find_tiles, spread_evenly
-from napari_lymphoma.training.validation import Fitted, Testing, fit_head, score
+from napari_lymphoma.training.validation import Eligibility, Fitted, fit_head, score
 from napari_lymphoma.training.vectors import Encoded, Vectors, read_tiles
 
 MOST_REMEMBERED = 8000
@@ -61,9 +62,8 @@ class _Job:
         # One column more, for classes of the parent that this model no longer has.
         before = np.zeros((len(self.rows), len(self.classes) + 1))
         columns = [self.classes.index(c) if c in self.classes else -1 for c in self.parent.classes]
-        for column, values in zip(
-            columns, self.parent.head.judge(fitted.encoded.vectors).probabilities.T, strict=True
-        ):
+        by_parent = self.parent.head.judge(fitted.encoded.vectors).probabilities
+        for column, values in zip(columns, by_parent.T, strict=True):
             before[:, column] = np.maximum(before[:, column], values)
         fair = self.is_new & ~self.is_met & ~np.isnan(fitted.held_out[:, 0])
         by_image = not self.tiles.is_annotated
@@ -98,9 +98,8 @@ class _Job:
     def model(self, recipe: Recipe, fitted: Fitted, name: str) -> Model:
         rows, count, parent = self.rows, len(self.classes), self.parent
         originals = np.flatnonzero(rows.copy == 0)
-        kept = originals[
-            spread_evenly(rows.group[originals] * count + rows.label[originals], MOST_REMEMBERED)
-        ]
+        case_and_class = rows.group[originals] * count + rows.label[originals]
+        kept = originals[spread_evenly(case_and_class, MOST_REMEMBERED)]
         card = Card(
             name=name,
             identity=uuid.uuid4().hex,
@@ -131,15 +130,15 @@ def _explained(model: Model, fitted: Fitted, job: _Job, device: str, progress: P
     from napari_lymphoma.models.gradcam import fit_explainer
 
     agreement = None
-    if fitted.rehearsal:
-        ensemble, training, test = fitted.rehearsal
-        imitated = fit_twin(ensemble, training, report).predict_proba(ensemble.projection(test))
+    if fitted.first_fold:
+        ensemble, training, test = fitted.first_fold
+        imitated = fit_surrogate(ensemble, training, report).predict_proba(ensemble.projection(test))
         agreement = float((imitated.argmax(1) == ensemble.predict_proba(test).argmax(1)).mean())
     ensemble = model.head.ensemble
     sample = spread_evenly(job.tiles.rows.group, GRADCAM_SAMPLE)
-    tiles = read_tiles(job.tiles, sample, model.recipe.preparation, report)[1]
-    twin = fit_twin(ensemble, model.memory.vectors, report)
-    explainer = fit_explainer(model.extractor.encoders, ensemble.projection, twin, tiles, device)
+    _, tiles = read_tiles(job.tiles, sample, model.recipe.preparation, report)
+    surrogate = fit_surrogate(ensemble, model.memory.vectors, report)
+    explainer = fit_explainer(model.extractor.encoders, ensemble.projection, surrogate, tiles, device)
     return replace(
         model, explainer=explainer, card=model.card.model_copy(update={"gradcam_agreement": agreement})
     )
@@ -200,7 +199,8 @@ def train(
         mixture = mix_with_memory(rows, vectors.fixed.vectors, remembered.memory, recognised, label_store)
         rows, encode = mixture.rows, replace(vectors.fixed, vectors=mixture.vectors)
         if mixture.forgotten:
-            note = f"Your labels as they are now replace {mixture.forgotten} tiles that it remembered."
+            replaced = counted(mixture.forgotten, "tile")
+            note = f"Your labels as they are now replace {replaced} that it remembered."
             tiles = replace(tiles, notes=(*tiles.notes, note))
     present, labels = np.unique(rows.label, return_inverse=True)
     classes, rows = tuple(tiles.classes[n] for n in present), replace(rows, label=labels)
@@ -210,18 +210,17 @@ def train(
     is_met = parent.memory.has_met(rows, recognised) if parent else np.zeros(len(rows), bool)
     if parent and (remembered or recipe.learns_encoder):  # Otherwise nothing of the parent's data is left.
         credit = f"{credit} {parent.card.credit}".strip()
-    job = _Job(
-        credit, tiles, classes, rows, make_folds(rows, tiles.boxes, recipe.folds), parent, quality, is_met
-    )
-    old_rows = (0, len(rows) - len(tiles.rows))
+    folds = make_folds(rows, tiles.boxes, recipe.folds)
+    job = _Job(credit, tiles, classes, rows, folds, parent, quality, is_met)
+    old_rows = (0, len(rows) - len(tiles.rows))  # Padding: remembered rows follow the new ones.
     is_unfair = np.pad(vectors.is_spoilt(quality), old_rows) | (is_met & recipe.learns_encoder)
-    testing = Testing(~is_unfair, np.pad(tiles.is_whole, old_rows))
+    eligibility = Eligibility(is_fair=~is_unfair, is_whole=np.pad(tiles.is_whole, old_rows))
 
     if on_preview and not vectors.learns:
         quick = recipe.model_copy(update={"classifiers": (PREVIEW,), "combiner": None})
-        fitted = fit_head(quick, rows, job.folds, encode, len(classes), testing, progress)
+        fitted = fit_head(quick, rows, job.folds, encode, len(classes), eligibility, progress)
         on_preview(job.model(quick, fitted, f"{name} (preview)"))
-    fitted = fit_head(recipe, rows, job.folds, encode, len(classes), testing, progress)
+    fitted = fit_head(recipe, rows, job.folds, encode, len(classes), eligibility, progress)
     # What is shown from here on is what the saved file will give.
-    fitted = replace(fitted, head=replace(fitted.head, ensemble=fitted.head.ensemble.frozen()))
+    fitted = replace(fitted, head=replace(fitted.head, ensemble=fitted.head.ensemble.as_onnx()))
     return _explained(job.model(recipe, fitted, name), fitted, job, device, progress)

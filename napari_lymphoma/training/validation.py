@@ -12,12 +12,12 @@ from napari_lymphoma.models.calibration import (
     HeldOut,
     Level,
     commonest_labels,
-    fit_power,
+    fit_inverse_temperature,
     pooled,
 )
 from napari_lymphoma.models.card import Score
 from napari_lymphoma.models.ensemble import Ensemble
-from napari_lymphoma.models.familiarity import Territory
+from napari_lymphoma.models.familiarity import TrainingDistribution
 from napari_lymphoma.models.intervals import share_interval
 from napari_lymphoma.models.memory import Rows
 from napari_lymphoma.models.model import Head
@@ -29,7 +29,7 @@ from napari_lymphoma.training.vectors import Encoded
 FEWEST_CASES = 5
 
 
-class Testing(NamedTuple):
+class Eligibility(NamedTuple):
     """What each row is good for when it is held out."""
 
     is_fair: np.ndarray
@@ -44,7 +44,7 @@ class Fitted:
     encoded: Encoded
     held_out: np.ndarray
     """Each row's uncalibrated probabilities from a model that did not see it; NaN if it has none."""
-    rehearsal: tuple[Ensemble, np.ndarray, np.ndarray] | None
+    first_fold: tuple[Ensemble, np.ndarray, np.ndarray] | None
     """One fold's ensemble, with its training and its held-out vectors."""
 
 
@@ -69,7 +69,8 @@ def _calibrate(
     seen, raw = rows.take(usable), raw[usable]
     if not by_case or len(np.unique(seen.label)) < 2:
         # Regions of a case that it has met, or cases of one class, cannot earn it more confidence.
-        return Calibration(tile=Level(power=min(1, fit_power(raw, seen.label, seen.group))))
+        inverse_temperature = fit_inverse_temperature(raw, seen.label, seen.group)
+        return Calibration(tile=Level(inverse_temperature=min(1, inverse_temperature)))
     held = HeldOut(
         raw, seen.label, seen.group, seen.source, is_familiar[usable], seen.is_fat, is_whole[usable]
     )
@@ -81,14 +82,14 @@ def _staged(progress: Progress, step: Step) -> Progress:
     return lambda inner: progress(inner if inner.stage else step)
 
 
-def _territories(
+def _distributions(
     rows: Rows, vectors: np.ndarray, distances: np.ndarray | None = None
-) -> dict[int, Territory]:
+) -> dict[int, TrainingDistribution]:
     found = {}
-    for cohort in np.unique(rows.cohort).tolist():
-        own = rows.cohort == cohort
+    for training_round in np.unique(rows.training_round).tolist():
+        own = rows.training_round == training_round
         held_out = None if distances is None else distances[own & ~np.isnan(distances)]
-        found[cohort] = Territory.fit(vectors[own], rows.label[own], held_out)
+        found[training_round] = TrainingDistribution.fit(vectors[own], rows.label[own], held_out)
     return found
 
 
@@ -98,7 +99,7 @@ def fit_head(
     folds: Folds,
     encode: Encoded | Callable[[np.ndarray], Encoded],
     class_count: int,
-    testing: Testing,
+    eligibility: Eligibility,
     progress: Progress,
 ) -> Fitted:
     """`encode` is every row's vectors, or gives them after learning from the rows that it is passed."""
@@ -113,7 +114,9 @@ def fit_head(
         return encoded, stackers[encoded].fit(held, _staged(progress, step))
 
     held_out = np.full((len(rows), class_count), np.nan)
-    distances, is_taught, rehearsal = np.full(len(rows), np.nan), np.zeros(len(rows), bool), None
+    distances = np.full(len(rows), np.nan)
+    is_taught = np.zeros(len(rows), bool)  # Its class was in the training rows when it was held out.
+    first_fold = None
     for done, fold in enumerate(folds):
         training, test = folds.training(frozenset([fold])), folds.members(fold)
         test = test[rows.copy[test] == 0]
@@ -124,20 +127,22 @@ def fit_head(
         others = folds.apart_from(frozenset([fold]))
         is_taught[test] = np.isin(rows.label[test], rows.label[training])
         known = test[np.isin(rows.label[test], rows.label[others])]
-        for cohort, territory in _territories(rows.take(others), encoded.vectors[others]).items():
-            own = known[rows.cohort[known] == cohort]
-            distances[own] = territory.distance(encoded.vectors[own])
-        rehearsal = rehearsal or (ensemble, encoded.vectors[training], encoded.vectors[test])
-    held_out[~testing.is_fair] = np.nan
+        for training_round, distribution in _distributions(
+            rows.take(others), encoded.vectors[others]
+        ).items():
+            own = known[rows.training_round[known] == training_round]
+            distances[own] = distribution.distance(encoded.vectors[own])
+        first_fold = first_fold or (ensemble, encoded.vectors[training], encoded.vectors[test])
+    held_out[~eligibility.is_fair] = np.nan
 
     encoded, ensemble = fit(frozenset(), len(list(folds)))
-    territories = tuple(_territories(rows, encoded.vectors, distances).values())
+    distributions = tuple(_distributions(rows, encoded.vectors, distances).values())
     # A case whose class its fold lacked is kept here, since it shows how a leaning can be wrong.
-    is_familiar = ~(distances > territories[-1].limit)
+    is_familiar = ~(distances > distributions[-1].limit)
     counted = np.where((is_taught | folds.by_case)[:, None], held_out, np.nan)
-    calibration = _calibrate(counted, rows, folds.by_case, is_familiar, testing.is_whole)
+    calibration = _calibrate(counted, rows, folds.by_case, is_familiar, eligibility.is_whole)
     held_out[~is_taught] = np.nan
-    return Fitted(Head(ensemble, calibration, territories), encoded, held_out, rehearsal)
+    return Fitted(Head(ensemble, calibration, distributions), encoded, held_out, first_fold)
 
 
 def _score(probabilities: np.ndarray, truth: np.ndarray, groups: np.ndarray, split: str, unit: str) -> Score:
@@ -164,5 +169,6 @@ def score(
     by_image = by_image and len(np.unique(seen.source)) >= len(np.unique(groups))
     units = seen.source if by_image else np.arange(len(seen))
     means, first = pooled(probabilities[chosen], units)
-    split, unit = "case" if folds.by_case else "region", "image" if by_image else "tile"
+    split = "case" if folds.by_case else "region"
+    unit = "image" if by_image else "tile"
     return _score(means, commonest_labels(seen.label, units), groups[first], split, unit)

@@ -1,5 +1,6 @@
 """The labelled tiles' vectors. An encoder that learns is fitted anew for each set of training rows."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -8,10 +9,12 @@ import numpy as np
 
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Progress, Step
+from napari_lymphoma.base.text import counted, was_or_were
 from napari_lymphoma.base.threads import map_ahead
 from napari_lymphoma.features import cache
 from napari_lymphoma.features.encoder import Encoder
 from napari_lymphoma.features.extractor import Extractor, Features, Preparation
+from napari_lymphoma.features.measures import Measures
 from napari_lymphoma.features.quality import QualityLimits, Reference, is_fat
 from napari_lymphoma.features.specs import is_learned
 from napari_lymphoma.models.calibration import rows_by_unit
@@ -35,7 +38,7 @@ class Encoded:
 def _chunks(tiles: TileSet, rows: np.ndarray) -> Iterator[np.ndarray]:
     """Runs of rows that are all from one sample."""
     for run in np.split(rows, np.flatnonzero(np.diff(tiles.sample[rows])) + 1):
-        yield from np.array_split(run, -(-len(run) // CHUNK))
+        yield from np.array_split(run, math.ceil(len(run) / CHUNK))
 
 
 def read_tiles(
@@ -62,7 +65,8 @@ def cached_features(tiles: TileSet, extractor: Extractor, device: str, progress:
 
     def work(chunk: np.ndarray) -> Features:
         sample, boxes = tiles.sample[chunk[0]], tiles.boxes[chunk]
-        (width, height), folder = boxes[0, 2:], tiles.samples[sample].feature_folder
+        width, height = boxes[0, 2:]
+        folder = tiles.samples[sample].feature_folder
         with ExitStack() as stack:
             store = stack.enter_context(extractor.cache(tiles.found[sample].revision, width, height, folder))
             return extractor.features(
@@ -100,11 +104,13 @@ class Vectors:
             )
         else:
             extractor = kept or Extractor(
-                recipe.preparation, tuple(map(self._pretrained.__getitem__, recipe.encoders))
+                recipe.preparation, tuple(self._pretrained[spec] for spec in recipe.encoders)
             )
             self.measures, vectors = cached_features(tiles, extractor, device, progress)
             self.fixed = Encoded(extractor, vectors, self._widths(extractor, vectors))
-        for row in np.flatnonzero(self.measures[:, 0])[:1]:
+        damaged = np.flatnonzero(Measures(*self.measures.T).damaged)
+        if len(damaged):
+            row = damaged[0]
             x, y = tiles.boxes[row, :2]
             raise LymphomaError(
                 f"The labelled tile at x={x}, y={y} of {tiles.samples[tiles.sample[row]].name} "
@@ -130,7 +136,8 @@ class Vectors:
         stray = rows.is_fat & ~np.isin(rows.label, rows.fat_classes)
         if not stray.any():
             return
-        note = f"{(stray & (rows.copy == 0)).sum()} tiles of fat within other classes were left out."
+        count = int((stray & (rows.copy == 0)).sum())
+        note = f"{counted(count, 'tile')} of fat within other classes {was_or_were(count)} left out."
         self.tiles = replace(self.tiles.take(~stray), notes=(*self.tiles.notes, note))
         self.measures = self.measures[~stray]
         if self.learns:
@@ -154,9 +161,12 @@ class Vectors:
         losses: tuple[tuple[float, float], ...] = ()
         for spec in self._recipe.encoders:
             if is_learned(spec):
-                lesson = pixels, training, rows.label, rows.group
-                encoder, losses = learn_encoder(spec, *lesson, self._device, self._progress)
-            encoders.append(encoder if is_learned(spec) else self._pretrained[spec])
+                encoder, losses = learn_encoder(
+                    spec, pixels, training, rows.label, rows.group, self._device, self._progress
+                )
+            else:
+                encoder = self._pretrained[spec]
+            encoders.append(encoder)
         extractor, parts = Extractor(self._recipe.preparation, tuple(encoders)), []
         for start in range(0, len(pixels), CHUNK):
             self._progress(Step("Encoding tiles", start, len(pixels)))

@@ -11,7 +11,7 @@ from napari_lymphoma.models.calibration import (
     Calibration,
     HeldOut,
     Level,
-    sharpened,
+    temperature_scaled,
 )
 from napari_lymphoma.models.naming import RISK, Evidence, naming_thresholds
 
@@ -20,7 +20,7 @@ def test_probabilities_and_thresholds_hold_on_new_cases():
     rng = np.random.default_rng(0)
     level = Calibration.fit(overconfident(rng, 900, 2), nameable=[0, 1, 2]).tile
     raw, labels, *_ = overconfident(rng, 3000, 2)
-    shown, weights = sharpened(raw, level.power), np.ones((1, len(raw)))
+    shown, weights = temperature_scaled(raw, level.inverse_temperature), np.ones((1, len(raw)))
     errors = [weighted_metrics(labels, each, weights)["calibration_error"] for each in (raw, shown)]
     assert errors[1] < 0.03 < errors[0]
     calls = level.calls(shown)
@@ -99,14 +99,14 @@ def test_labelled_regions_alone_cannot_earn_the_naming_of_whole_slides():
 
 
 def test_more_tiles_of_one_patient_add_no_certainty():
-    calibration = Calibration(slide=Level(power=2), usual_tiles=9)
+    calibration = Calibration(slide=Level(inverse_temperature=2), usual_tiles=9)
     few, many = (calibration.slide_probabilities(np.tile([0.6, 0.4], (count, 1))) for count in (9, 9000))
     assert np.allclose(few, many)
 
 
 def test_unfamiliar_and_excluded_tiles_are_left_out_of_the_slide():
     calibration, tiles = Calibration(slide=Level(thresholds={0: 0.8})), np.array([[0.9, 0.1], [0, 1], [0, 1]])
-    call, probabilities, _ = calibration.verdict(tiles, np.array([UNCERTAIN, EXCLUDED, UNFAMILIAR]))
+    call, probabilities, _ = calibration.pool(tiles, np.array([UNCERTAIN, EXCLUDED, UNFAMILIAR]))
     assert (call, probabilities.round(2).tolist()) == (0, [0.9, 0.1])
-    assert calibration.verdict(tiles, np.array([0, UNFAMILIAR, UNFAMILIAR]))[:2] == (UNFAMILIAR, None)
-    assert calibration.verdict(tiles, np.full(3, EXCLUDED))[:2] == (EXCLUDED, None)
+    assert calibration.pool(tiles, np.array([0, UNFAMILIAR, UNFAMILIAR]))[:2] == (UNFAMILIAR, None)
+    assert calibration.pool(tiles, np.full(3, EXCLUDED))[:2] == (EXCLUDED, None)

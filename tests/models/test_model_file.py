@@ -24,7 +24,7 @@ def test_every_classifier_gives_the_same_as_a_graph(kind, classes):
     examples = Examples(inputs, labels, np.ones(90), np.arange(90))
     fitted = fit_classifier(ClassifierSpec(kind=kind, params=params), examples, classes, silent)
     new = rng.normal(1, 1.5, (200, 4))
-    assert abs(fitted.frozen().predict_proba(new) - fitted.predict_proba(new)).max() < 1e-4
+    assert abs(fitted.as_onnx().predict_proba(new) - fitted.predict_proba(new)).max() < 1e-4
 
 
 def test_a_saved_model_gives_the_same_and_holds_nothing_private(drawn_model, drawn_model_file, field, cases):

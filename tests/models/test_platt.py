@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from napari_lymphoma.base.progress import silent
-from napari_lymphoma.features.learning import hold_back
+from napari_lymphoma.features.learning import validation_split
 from napari_lymphoma.models.classifiers import Examples, fit_classifier
 from napari_lymphoma.models.platt import platt_folds
 from napari_lymphoma.models.recipe import ClassifierSpec
@@ -62,7 +62,7 @@ def test_few_cases_fit_and_export(taught):
     svm = fit_svm(taught)
     probabilities = svm.predict_proba(taught.inputs)
     assert (probabilities.argmax(1) == taught.labels).all()
-    assert svm.frozen().predict_proba(taught.inputs) == pytest.approx(probabilities, abs=1e-4)
+    assert svm.as_onnx().predict_proba(taught.inputs) == pytest.approx(probabilities, abs=1e-4)
 
 
 def test_a_flattened_sigmoid_is_exported():
@@ -70,7 +70,7 @@ def test_a_flattened_sigmoid_is_exported():
     # The classes lie crosswise, so that each unseen case is nearest to the other class.
     corners = np.array([[0, 0], [5, 5], [0, 5], [5, 0]], np.float32)
     taught = taught._replace(inputs=corners[taught.groups])
-    assert fit_svm(taught).frozen().predict_proba(taught.inputs) == pytest.approx(0.5, abs=0.01)
+    assert fit_svm(taught).as_onnx().predict_proba(taught.inputs) == pytest.approx(0.5, abs=0.01)
 
 
 @pytest.mark.parametrize("case_counts", [(2, 2), (2, 3, 9), (1, 5, 5)])
@@ -84,6 +84,6 @@ def test_only_a_classs_sole_case_is_ever_divided(case_counts):
 
 def test_early_stopping_holds_back_whole_cases():
     _, labels, _, groups = stained_cases([4, 12])
-    fit, check = hold_back(groups, labels)
+    fit, check = validation_split(groups, labels)
     assert set(labels[check]) == {0, 1}
     assert not set(groups[fit]) & set(groups[check])

@@ -98,7 +98,7 @@ def test_an_evaluation_at_chance_says_so(patients):
 def test_an_evaluation_says_when_it_scores_guesses(drawn_model):
     other = nl.Sample(nl.Slide.from_array(patchwork("SS")), "Follicle", "other")
     notes = " ".join(summarise(nl.evaluate_model([other], drawn_model))["notes"])
-    assert ("1 of the 1 images were unfamiliar" in notes, "Only one class" in notes) == (True, True)
+    assert ("scored on a guess: 1 of 1 image." in notes, "Only one class" in notes) == (True, True)
 
 
 def test_evaluation_excludes_what_analysis_does(drawn_model, cases):

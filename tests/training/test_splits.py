@@ -12,7 +12,7 @@ from sklearn import metrics
 import napari_lymphoma as nl
 from napari_lymphoma.evaluation.metrics import weighted_metrics
 from napari_lymphoma.training.samples import case_from_name
-from napari_lymphoma.training.splits import deal_groups, make_folds
+from napari_lymphoma.training.splits import assign_folds, make_folds
 from napari_lymphoma.training.tiles import find_tiles, spread_evenly
 
 RECIPE = nl.load_recipe("default")
@@ -21,7 +21,7 @@ RECIPE = nl.load_recipe("default")
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 15)), min_size=1), st.integers(2, 6))
 def test_a_group_is_never_split(rows, count):
     label, group = np.array(rows).T
-    fold = deal_groups(label, group, count)
+    fold = assign_folds(label, group, count)
     assert all(len(set(fold[group == value])) == 1 for value in group)
 
 
@@ -41,8 +41,8 @@ def test_one_image_in_two_files_counts_once_and_joins_its_cases(cases, tmp_path)
     samples = nl.read_data(cases)
     with Image.open(samples[0].source) as image:
         image.save(tmp_path / "copy.bmp")
-    twin = nl.Sample(tmp_path / "copy.bmp", samples[0].label, samples[1].case)
-    rows = find_tiles([*samples, twin], RECIPE).rows
+    copy = nl.Sample(tmp_path / "copy.bmp", samples[0].label, samples[1].case)
+    rows = find_tiles([*samples, copy], RECIPE).rows
     assert (len(rows), len(set(rows.group))) == (48, 11)
 
 

@@ -54,7 +54,7 @@ def test_a_class_from_a_round_of_its_own_is_never_named(drawn_model, tmp_path):
 
 def test_corrections_are_not_drowned(bundled):
     old = bundled.memory.rows
-    new = replace(old.take(np.flatnonzero(old.label == 1)[:30]), cohort=np.ones(30, int))
+    new = replace(old.take(np.flatnonzero(old.label == 1)[:30]), training_round=np.ones(30, int))
     weights, rows = tile_weights(new.joined(old)), new.joined(old)
     assert weights[:30].sum() == pytest.approx(weights[rows.label == 1].sum() / 2)
 

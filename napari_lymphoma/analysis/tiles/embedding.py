@@ -13,9 +13,10 @@ ITERATIONS = 250, 350
 
 def pca(vectors: np.ndarray) -> np.ndarray:
     if len(vectors) < 3:
-        raise LymphomaError(f"There are only {len(vectors)} tiles, too few to plot.")
+        raise LymphomaError(f"There are too few tiles to plot: it takes 3, and this has {len(vectors)}.")
     centred = vectors.astype(np.float32) - vectors.mean(0, dtype=np.float32)
-    axes = np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :2]
+    _, ascending = np.linalg.eigh(centred.T @ centred)
+    axes = ascending[:, ::-1][:, :2]
     return np.pad(centred @ axes, ((0, 0), (0, 2 - axes.shape[1])))
 
 

@@ -27,7 +27,11 @@ class Region(NamedTuple):
 
 def percent(share: float) -> str:
     """A little is never shown as nothing, nor nearly all as all."""
-    return "under 1%" if 0 < share < 0.01 else "over 99%" if 0.99 < share < 1 - 1e-9 else f"{share:.0%}"
+    if 0 < share < 0.01:
+        return "under 1%"
+    if 0.99 < share < 1 - 1e-9:
+        return "over 99%"
+    return f"{share:.0%}"
 
 
 def place_name(box: Box, whole: Box) -> str:
@@ -38,7 +42,8 @@ def place_name(box: Box, whole: Box) -> str:
 
 def leaning_text(call: int, probabilities: np.ndarray, classes: tuple[str, ...]) -> str:
     order = np.argsort(-probabilities)
-    each, lead = ", ".join(f"{classes[n]} {probabilities[n]:.0%}" for n in order), classes[order[0]]
+    each = ", ".join(f"{classes[n]} {probabilities[n]:.0%}" for n in order)
+    lead = classes[order[0]]
     return f"{lead} ({each})" if call >= 0 else f"Uncertain, leaning to {lead} ({each})"
 
 
@@ -103,9 +108,11 @@ class Findings:
         if not self.regions:
             return ""
         largest, count = self.regions[0], len(self.regions)
-        which = "A region" if count == 1 else f"{count} regions differ from the rest. The largest,"
-        where = f"of {largest.mm2:.3g} mm² at the {largest.place}{',' * (count > 1)}"
-        return f"{which} {where} leans to {self.card.classes[largest.label]}."
+        where = f"of {largest.mm2:.3g} mm² at the {largest.place}"
+        name = self.card.classes[largest.label]
+        if count == 1:
+            return f"A region {where} leans to {name}."
+        return f"{count} regions differ from the rest. The largest, {where}, leans to {name}."
 
     @property
     def details(self) -> list[str]:

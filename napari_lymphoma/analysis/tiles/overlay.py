@@ -46,9 +46,9 @@ def overlay_density(result: TileMap) -> int:
     """Pixels to a grid position: one, unless there are strips to cut short or dots to draw."""
     if not (any(result.grid.overhang) or result.is_guessed.any()):
         return 1
-    return int(
-        np.clip(np.sqrt(FINE_PIXELS / np.prod(result.grid.shape)), 1 + result.is_guessed.any(), FINEST)
-    )
+    affordable = np.sqrt(FINE_PIXELS / np.prod(result.grid.shape))
+    coarsest = 2 if result.is_guessed.any() else 1  # A dot needs a gap beside it.
+    return int(np.clip(affordable, coarsest, FINEST))
 
 
 def refined(values: np.ndarray, grid: Grid, density: int, fill: float) -> np.ndarray:

@@ -91,7 +91,8 @@ def analyse(
         positions = positions[covered(grid.boxes(positions), region) > 0]
     if not len(positions):
         what = "white cell" if model.recipe.tiling.cells else "tissue"
-        raise LymphomaError(f"No {what} was found in {'that part of ' * (region is not None)}{slide.name}.")
+        where = slide.name if region is None else f"that part of {slide.name}"
+        raise LymphomaError(f"No {what} was found in {where}.")
 
     windows, total = grid.windows(grid.boxes(positions)), len(positions)
     is_edge = (tissue.coverage(windows) < INLAND) & (grid.span == 1)
@@ -111,35 +112,42 @@ def analyse(
     )
     store = model.extractor.cache(slide.revision, grid.tile_width, grid.tile_height, slide.feature_folder)
 
-    def work(rows: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+    def work(rows: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """The rows, and their part of each of a `TileMap`'s columns."""
         measures, vectors = model.extractor.features(lambda: slide, store, windows[rows], device, total)
-        judged, faults = model.head.judge(vectors), model.quality.faults(measures, reference)
-        calls, fat = model.with_fat(judged, is_fat(measures, reference) & (faults == 0) & (grid.span == 1))
-        return rows, (
-            judged.probabilities.astype(np.float32),
-            calls.astype(np.int16),
-            judged.votes.astype(np.float16),
-            judged.embedding,
-            judged.is_inherited,
-            fat,
-            is_edge[rows],
-            faults,
-            np.zeros(len(rows), bool),
-        )
+        judged = model.head.judge(vectors)
+        faults = model.quality.faults(measures, reference)
+        looks_fat = is_fat(measures, reference) & (faults == 0) & (grid.span == 1)
+        calls, fat = model.with_fat(judged, looks_fat)
+        return rows, {
+            "positions": positions[rows],
+            "probabilities": judged.probabilities.astype(np.float32),
+            "model_calls": calls.astype(np.int16),
+            "votes": judged.votes.astype(np.float16),
+            "embedding": judged.embedding,
+            "is_inherited": judged.is_inherited,
+            "is_fat": fat,
+            "is_edge": is_edge[rows],
+            "faults": faults,
+            "overruled": np.zeros(len(rows), bool),
+        }
 
-    columns: list[np.ndarray] = []
-    done, count, due = np.zeros(total, bool), 0, 0.0
-    blocks = _blocks(grid, positions, _block_side(total, device, store.count() >= total), focus)
-    with store, closing(map_ahead(work, blocks)) as results:
+    columns: dict[str, np.ndarray] = {}
+    done = np.zeros(total, bool)
+    count, due = 0, 0.0
+    side = _block_side(total, device, cached=store.count() >= total)
+    with store, closing(map_ahead(work, _blocks(grid, positions, side, focus))) as results:
         for rows, parts in results:
-            columns = columns or [np.empty((total, *part.shape[1:]), part.dtype) for part in parts]
-            for column, part in zip(columns, parts, strict=True):
-                column[rows] = part
-            done[rows], count = True, count + len(rows)
+            for name, part in parts.items():
+                if name not in columns:
+                    columns[name] = np.empty((total, *part.shape[1:]), part.dtype)
+                columns[name][rows] = part
+            done[rows] = True
+            count += len(rows)
             if on_update and time.monotonic() >= due:
-                on_update(TileMap(about, positions[done], *(column[done] for column in columns)))
+                on_update(TileMap(about, **{name: column[done] for name, column in columns.items()}))
                 due = time.monotonic() + UPDATE_SECONDS
             progress(Step("Analysing", count, total))
     cache.prune()
     about = about.model_copy(update={"complete": region is None, "is_met": model.memory.knows(slide)})
-    return TileMap(about, positions, *columns)
+    return TileMap(about, **columns)

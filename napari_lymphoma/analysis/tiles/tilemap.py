@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 
-from napari_lymphoma.analysis.tiles.disagreement import coherent_regions
 from napari_lymphoma.analysis.tiles.findings import (
     GUESS_LABEL,
     MET,
@@ -18,24 +17,20 @@ from napari_lymphoma.analysis.tiles.findings import (
 from napari_lymphoma.base.schema import Record
 from napari_lymphoma.features.quality import FAULTS
 from napari_lymphoma.models.calibration import (
-    DISAGREEING,
     EXCLUDED,
     NON_CLASSES,
     UNCERTAIN,
     UNFAMILIAR,
     Calibration,
-    Verdict,
     call_name,
-    rows_by_unit,
 )
 from napari_lymphoma.models.card import Card
+from napari_lymphoma.models.verdict import SlideTiles, TileRegion, judge_slide
 from napari_lymphoma.slides.grid import Grid
 from napari_lymphoma.slides.scale import Scale
 from napari_lymphoma.slides.source import Box
 
 UNREADABLE = FAULTS.index("unreadable")
-# Regions that disagree make a slide mixed once they are this share of the area that was judged.
-MIXING_REGIONS = 0.05
 EDGE_WEIGHT = 0.1
 
 
@@ -125,7 +120,8 @@ class TileMap:
         rows = np.full(self.grid.shape, -1, np.int32)
         offsets = np.argwhere(np.ones((self.grid.span,) * 2))
         # Edges first, so that where tiles overlap each keeps its middle.
-        for offset in offsets[np.argsort(-abs(offsets - (self.grid.span - 1) / 2).sum(1))]:
+        from_middle = abs(offsets - (self.grid.span - 1) / 2).sum(1)
+        for offset in offsets[np.argsort(-from_middle)]:
             rows[tuple((self.positions + offset).T)] = np.arange(len(self))
         return rows
 
@@ -149,16 +145,9 @@ class TileMap:
             return self
         return replace(self, about=self.about.model_copy(update={"guesses": shown}))
 
-    def _regions(self, lead: int, voting: np.ndarray) -> list[Region]:
-        found, whole = [], _bounding(self.boxes)
-        for label in set(range(len(self.classes))) - {lead}:
-            disagrees = self.rasterised(voting & (self.probabilities[:, label] >= DISAGREEING), False)
-            numbers = coherent_regions(disagrees, int(voting.sum()))[tuple(self.positions.T)]
-            inside = np.flatnonzero(numbers)
-            for rows in (inside[own] for own in rows_by_unit(numbers[inside])):
-                box = _bounding(self.boxes[rows])
-                found.append(Region(label, float(self.mm2[rows].sum()), box, place_name(box, whole)))
-        return sorted(found, key=lambda region: -region.mm2)
+    def _placed(self, region: TileRegion, whole: Box) -> Region:
+        box = _bounding(self.boxes[region.rows])
+        return Region(region.label, float(self.mm2[region.rows].sum()), box, place_name(box, whole))
 
     def _shares(self) -> dict[str, float]:
         kinds = np.where(self.is_judged, self.leading, self.calls)[~self.is_fat]
@@ -170,21 +159,22 @@ class TileMap:
 
     @cached_property
     def findings(self) -> Findings:
-        calibration, tissue, voting = self.about.calibration, ~self.is_fat, self.is_judged & ~self.is_fat
+        """The verdict on the whole slide, each class's share of it, and the regions that disagree."""
         areas = self.boxes[:, 2:].prod(1) / (self.grid.tile_width * self.grid.tile_height)
         # Glass makes a tile unfamiliar, which says next to nothing about the tissue of a thin biopsy.
         areas[self.is_edge & (self.calls == UNFAMILIAR)] *= EDGE_WEIGHT
-        verdict = calibration.verdict(self.probabilities[tissue], self.calls[tissue], areas[tissue])
+        positions = self.positions if self.grid.span == 1 else None
+        tiles = SlideTiles(self.probabilities, self.calls, self.is_fat, self.is_inherited, areas, positions)
+        answer = judge_slide(self.about.calibration, tiles)
+
         regions = []
-        if verdict.probabilities is not None and self.grid.span == 1:  # Cells in a smear form no regions.
-            regions = self._regions(int(verdict.probabilities.argmax()), voting)
-        if regions and sum(region.mm2 for region in regions) >= MIXING_REGIONS * self.mm2[voting].sum():
-            verdict = Verdict(UNCERTAIN, verdict.probabilities, is_mixed=True)
-        evidence = calibration.evidence
-        if verdict.probabilities is not None and self.is_inherited[voting].mean() > 0.5:
-            # The thresholds and the evidence are from the newest cases, which this tissue is unlike.
-            verdict, evidence = verdict._replace(call=UNCERTAIN), None
-        return Findings(self.about.card, evidence, verdict, self._shares(), tuple(regions))
+        if answer.regions:
+            whole = _bounding(self.boxes)
+            regions = sorted(
+                (self._placed(each, whole) for each in answer.regions), key=lambda each: -each.mm2
+            )
+        evidence = self.about.calibration.evidence if answer.has_evidence else None
+        return Findings(self.about.card, evidence, answer.verdict, self._shares(), tuple(regions))
 
     @property
     def call(self) -> str:
@@ -221,12 +211,19 @@ class TileMap:
     @property
     def answer(self) -> str:
         """The result in one sentence."""
-        return "Part of the slide only. " * (not self.about.complete) + self.findings.answer
+        return (
+            self.findings.answer if self.about.complete else f"Part of the slide only. {self.findings.answer}"
+        )
 
     @property
     def details(self) -> list[str]:
-        met = [MET] * bool(self.about.is_met and self.is_judged.any())
-        return [*self.findings.details, *met, *self.about.notes] + [GUESS_LABEL] * bool(self.is_guessed.any())
+        sentences = list(self.findings.details)
+        if self.about.is_met and self.is_judged.any():
+            sentences.append(MET)
+        sentences += self.about.notes
+        if self.is_guessed.any():
+            sentences.append(GUESS_LABEL)
+        return sentences
 
     @property
     def headline(self) -> str:
@@ -236,7 +233,10 @@ class TileMap:
     @property
     def cautions(self) -> list[str]:
         """What must be said on any picture or map of the result."""
-        return list(filter(None, [self.about.card.caution, GUESS_LABEL * bool(self.is_guessed.any())]))
+        sentences = [self.about.card.caution] if self.about.card.caution else []
+        if self.is_guessed.any():
+            sentences.append(GUESS_LABEL)
+        return sentences
 
 
 def _bounding(boxes: np.ndarray) -> Box:

@@ -12,10 +12,10 @@ from helpers import patchwork, texture, write_tiff
 from scipy.stats import binomtest
 
 import napari_lymphoma as nl
-from napari_lymphoma.analysis.tiles.disagreement import BY_CHANCE, coherent_regions
 from napari_lymphoma.analysis.tiles.overlay import FINEST, overlay_image, tile_colours
 from napari_lymphoma.formats import maps
 from napari_lymphoma.formats.table import read_tiles
+from napari_lymphoma.models.disagreement import BY_CHANCE, coherent_regions
 from napari_lymphoma.slides.source import Box
 from napari_lymphoma.slides.tissue import Tissue, extended, find_tissue
 

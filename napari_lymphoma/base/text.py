@@ -1,0 +1,10 @@
+"""Numbers in sentences."""
+
+
+def counted(count: int, noun: str) -> str:
+    """As in "1 tile" and "3 tiles", for a noun whose plural only adds an s."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def was_or_were(count: int) -> str:
+    return "was" if count == 1 else "were"
