@@ -4,7 +4,19 @@ from pydantic import ValidationError
 
 
 class LymphomaError(Exception):
-    """A fault in the input or the surroundings, told in one sentence."""
+    """A fault in the input or the surroundings, told in one sentence.
+
+    Any other exception from this package is a bug.
+
+    Examples
+    --------
+    >>> import napari_lymphoma as nl
+    >>> try:
+    ...     nl.open_slide("missing.svs")
+    ... except nl.LymphomaError as error:
+    ...     print(error)
+    Cannot open missing.svs: there is no such file.
+    """
 
 
 class ScaleUnknownError(LymphomaError):

@@ -174,9 +174,49 @@ def evaluate_recipe(
     device: str = "auto",
     progress: Progress = silent,
 ) -> Evaluation:
-    """Train once for each fold, calibration and thresholds included, and test on that fold.
+    """Cross-validate a recipe.
 
-    `only_first` stops after that many folds: 1 is the papers' single 80:20 split.
+    It is trained once for each fold, calibration and thresholds included, and tested on that fold.
+
+    Parameters
+    ----------
+    samples : sequence of Sample
+        The labelled images and slides.
+    recipe : Recipe
+        What to test.
+    split : {"case", "image", "tile"}, optional
+        What is held out together. Only ``case`` says how a model would do on a new patient; the
+        others are for comparing with papers.
+    folds : int, optional
+        How many parts to divide the data into.
+    only_first : int, optional
+        Stop after this many folds: 1 is the papers' single 80:20 split.
+    seed : int, optional
+        For dealing the data to the folds.
+    device : str, optional
+        ``auto`` (a GPU if there is one), ``cpu``, ``cuda``, ``cuda:N`` or ``mps``.
+    progress : callable, optional
+        Is given each step, and may raise to cancel.
+
+    Returns
+    -------
+    Evaluation
+        Each tile's held-out prediction. `write_evaluation` turns it into figures.
+
+    Raises
+    ------
+    LymphomaError
+        If there is too little data, or the split is by case and only some samples have one.
+
+    Examples
+    --------
+    >>> import napari_lymphoma as nl
+    >>> recipe = nl.make_recipe(
+    ...     "quick", encoders=[{"kind": "handcrafted"}], classifiers=[{"kind": "logistic"}], folds=2
+    ... )
+    >>> evaluation = nl.evaluate_recipe(nl.read_data("cases"), recipe, folds=2)
+    >>> evaluation.split, evaluation.probabilities.shape
+    ('case', (48, 2))
     """
     check_classifiers(recipe)
     tiles = find_tiles(samples, recipe, progress=progress)
@@ -207,6 +247,40 @@ def evaluate_recipe(
 def evaluate_model(
     samples: Sequence[Sample], model: Model, *, device: str = "auto", progress: Progress = silent
 ) -> Evaluation:
+    """Test a finished model on other data.
+
+    Cases that it was trained on are left out. If that is all of them, they are scored with a warning.
+
+    Parameters
+    ----------
+    samples : sequence of Sample
+        The labelled images and slides.
+    model : Model
+        What to test.
+    device : str, optional
+        ``auto`` (a GPU if there is one), ``cpu``, ``cuda``, ``cuda:N`` or ``mps``.
+    progress : callable, optional
+        Is given each step, and may raise to cancel.
+
+    Returns
+    -------
+    Evaluation
+        Each tile's prediction. `write_evaluation` turns it into figures.
+
+    Raises
+    ------
+    LymphomaError
+        If no tile has a label, or all would be excluded for their quality.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import napari_lymphoma as nl
+    >>> samples = [nl.Sample(Path("slide.tif"), "Follicle", "new patient")]
+    >>> evaluation = nl.evaluate_model(samples, nl.load_model("mine.lymphoma"))
+    >>> evaluation.split, evaluation.warnings
+    ('external', [])
+    """
     plain = model.recipe.augmentation.model_copy(update={"copies": 0, "balance": False})
     recipe = model.recipe.model_copy(update={"augmentation": plain, "max_tiles": 200_000})
     tiles = find_tiles(samples, recipe, model.classes, progress)

@@ -153,7 +153,11 @@ def read_annotations(path: str | Path, origin: tuple[int, ...] = (0, 0)) -> list
 
     Examples
     --------
-    >>> outlines = read_annotations("node.geojson", slide.bounds[:2])  # doctest: +SKIP
+    >>> import napari_lymphoma as nl
+    >>> with nl.open_slide("slide.tif") as slide:
+    ...     outlines = nl.read_annotations("slide.geojson", slide.bounds[:2])
+    >>> [(each.label, each.geometry.bounds) for each in outlines]
+    [('Follicle', (0.0, 0.0, 448.0, 224.0))]
     """
     path = Path(path)
     is_xml = path.suffix.lower() == ".xml"

@@ -64,6 +64,35 @@ class Head:
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """A trained model. Make one with `train` or `load_model`, and apply it with `analyse`.
+
+    Attributes
+    ----------
+    card : Card
+        Its name, its classes, what it learned from and how it scored.
+    recipe : Recipe
+        How it was made.
+    extractor : Extractor
+        Turns tiles into vectors.
+    head : Head
+        Turns vectors into calibrated probabilities, and knows which are unfamiliar.
+    quality : QualityLimits
+        Beyond which a tile is excluded as blurred, inked, folded or empty.
+    memory : Memory
+        Vectors of its training tiles, so that retraining does not forget. It holds no pixels.
+    explainer : Explainer or None
+        What Grad-CAM needs. None for a preview, or if no encoder is a network.
+
+    Examples
+    --------
+    >>> import napari_lymphoma as nl
+    >>> model = nl.load_model("default")
+    >>> model.classes
+    ('CLL', 'FL', 'MCL')
+    >>> model.card.caution
+    'So far, this model is no better than chance on new patients.'
+    """
+
     card: Card
     recipe: Recipe
     extractor: Extractor
@@ -74,21 +103,49 @@ class Model:
 
     @property
     def classes(self) -> tuple[str, ...]:
+        """The names of the classes, in the order of every array of probabilities."""
         return self.card.classes
 
     def with_fat(self, judged: Judgement, looks_fat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(calls, which tiles are fat). Fat is unfamiliar, unless it was taught as a class of its own."""
+        """Allow for fat, which is unfamiliar unless it was taught as a class of its own.
+
+        `analyse` does this for each block of tiles.
+
+        Parameters
+        ----------
+        judged : Judgement
+            What `head` made of the tiles.
+        looks_fat : ndarray of bool
+            The tiles whose quality measures are those of fat.
+
+        Returns
+        -------
+        calls : ndarray of int
+            As `TileMap.calls`.
+        is_fat : ndarray of bool
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import napari_lymphoma as nl
+        >>> model = nl.load_model("default")
+        >>> judged = model.head.judge(model.memory.vectors[:1])
+        >>> model.with_fat(judged, np.array([True]))
+        (array([-2]), array([ True]))
+        """
         taught_as_fat = np.isin(judged.probabilities.argmax(1), self.memory.rows.fat_classes)
         calls = np.where(looks_fat & ~taught_as_fat, UNFAMILIAR, judged.calls)
         return calls, looks_fat | (taught_as_fat & (calls != UNFAMILIAR))
 
     @property
     def is_preview(self) -> bool:
-        """Only a finished model has its classifiers as graphs."""
+        """Whether it is the quick model that `train` gives first, which cannot be saved."""
+        # Only a finished model has its classifiers as graphs.
         return not isinstance(self.head.ensemble.members[0].fitted, Graph)
 
     @property
     def gradcam_note(self) -> str:
+        """How far its Grad-CAM can be trusted, as text for people."""
         if self.explainer is None:
             return "This model has no Grad-CAM."
         notes = []
@@ -102,7 +159,19 @@ class Model:
         return " ".join(notes)
 
     def facts(self) -> dict[str, str]:
-        """The card, as text for people."""
+        """The card, as text for people.
+
+        Returns
+        -------
+        dict of str to str
+            By heading, in reading order.
+
+        Examples
+        --------
+        >>> import napari_lymphoma as nl
+        >>> nl.load_model("default").facts()["Scale"]
+        '224 px tiles at 0.5 µm/px'
+        """
         card, tiling = self.card, self.recipe.tiling
         counts = zip(card.classes, card.tiles, card.cases, strict=True)
         named = ", ".join(card.classes[n] for n in self.head.calibration.slide.thresholds)

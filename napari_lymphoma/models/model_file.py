@@ -77,6 +77,27 @@ def _memory_from(arrays: dict[str, np.ndarray]) -> Memory:
 
 
 def save_model(model: Model, path: str | Path) -> None:
+    """Write a model to one file. It holds no pixels, paths or case names.
+
+    Parameters
+    ----------
+    model : Model
+        Not a preview.
+    path : str or Path
+        By convention it ends in ``.lymphoma``. A file that is there is replaced, whole or not at all.
+
+    Raises
+    ------
+    LymphomaError
+        If the model is a preview, or the file cannot be written.
+
+    Examples
+    --------
+    >>> import napari_lymphoma as nl
+    >>> nl.save_model(nl.load_model("mine.lymphoma"), "shared.lymphoma")
+    >>> nl.load_model("shared.lymphoma").classes
+    ('Follicle', 'Paracortex')
+    """
     ensemble, explainer = model.head.ensemble, model.explainer
     if model.is_preview:
         raise LymphomaError("A preview cannot be saved; wait for the full model.")
@@ -194,7 +215,28 @@ def _bundled() -> Model:
 
 
 def load_model(source: str | Path = "default") -> Model:
-    """A model file, or `default` for the bundled one."""
+    """Read a model. No code in the file is run.
+
+    Parameters
+    ----------
+    source : str or Path, optional
+        A model file, or ``default`` for the bundled one.
+
+    Returns
+    -------
+    Model
+
+    Raises
+    ------
+    LymphomaError
+        If the file is missing, damaged, a pickle, or from a newer version.
+
+    Examples
+    --------
+    >>> import napari_lymphoma as nl
+    >>> nl.load_model("default").classes
+    ('CLL', 'FL', 'MCL')
+    """
     model: Model = _bundled() if source == "default" else _open(Path(source), whole=True)
     return model
 

@@ -31,6 +31,39 @@ class ClassifierSpec(Record):
 
 
 class Recipe(Record):
+    """Everything about a model that is chosen and not learned.
+
+    Make one with `load_recipe` or `make_recipe`. docs/recipes.md lists the settings of each part.
+
+    Attributes
+    ----------
+    name, description : str
+        For people.
+    tiling : Tiling
+        The size and scale of a tile.
+    colour : str
+        ``none``, or ``clahe`` to even out the contrast.
+    augmentation : Augmentation
+        The turned or distorted copies of each tile to train on.
+    encoders : tuple of EncoderSpec
+        What turns a tile into a vector.
+    classifiers : tuple of ClassifierSpec
+        What turns a vector into probabilities.
+    combiner : ClassifierSpec or None
+        The meta-classifier. Without one, the classifiers are averaged.
+    folds : int
+        Of the cross-validation that scores and calibrates the model.
+    max_tiles : int
+        The most tiles to train on, taken evenly from the images.
+
+    Examples
+    --------
+    >>> import napari_lymphoma as nl
+    >>> recipe = nl.load_recipe("default")
+    >>> recipe.tiling.size, recipe.tiling.mpp, recipe.learns_encoder
+    (224, 0.5, False)
+    """
+
     name: str
     description: str = ""
     tiling: Tiling = Tiling()
@@ -39,7 +72,6 @@ class Recipe(Record):
     encoders: tuple[EncoderSpec, ...] = Field(min_length=1, max_length=8)
     classifiers: tuple[ClassifierSpec, ...] = Field(min_length=1, max_length=16)
     combiner: ClassifierSpec | None = None
-    """The meta-classifier. Without one, the classifiers are averaged."""
     folds: int = Field(5, ge=2, le=10)
     max_tiles: int = Field(8000, ge=4)
 
@@ -53,8 +85,10 @@ class Recipe(Record):
 
     @property
     def preparation(self) -> Preparation:
+        """Everything that happens to a tile before an encoder sees it."""
         return Preparation(self.tiling, self.colour, self.augmentation.kind)
 
     @property
     def learns_encoder(self) -> bool:
+        """Whether an encoder is trained or fine-tuned, which is slow without a GPU."""
         return any(is_learned(spec) for spec in self.encoders)

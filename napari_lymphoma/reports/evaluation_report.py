@@ -121,7 +121,35 @@ def _mistakes(evaluation: Evaluation, tested: np.ndarray) -> list[tuple[str, str
 def write_evaluation(
     evaluation: Evaluation, folder: str | Path, progress: Progress = silent
 ) -> dict[str, Any]:
-    """Write the report, and return the metrics."""
+    """Write an evaluation as ``report.html`` and ``metrics.json``.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+        From `evaluate_recipe` or `evaluate_model`.
+    folder : str or Path
+        It is made if need be.
+    progress : callable, optional
+        Is given each step, and may raise to cancel.
+
+    Returns
+    -------
+    dict
+        The content of ``metrics.json``. Each figure has its value and its 95% interval.
+
+    Examples
+    --------
+    >>> import napari_lymphoma as nl
+    >>> recipe = nl.make_recipe(
+    ...     "quick", encoders=[{"kind": "handcrafted"}], classifiers=[{"kind": "logistic"}], folds=2
+    ... )
+    >>> evaluation = nl.evaluate_recipe(nl.read_data("cases"), recipe, folds=2)
+    >>> metrics = nl.write_evaluation(evaluation, "report")
+    >>> metrics["counts"]
+    {'tile': 48, 'image': 12, 'case': 12}
+    >>> sorted(metrics["levels"]["case"]["ensemble"]["accuracy"])
+    ['interval', 'value']
+    """
     progress(Step("Writing the report"))
     metrics, levels, classes = summarise(evaluation), outcomes(evaluation), evaluation.tiles.classes
     pictures = {

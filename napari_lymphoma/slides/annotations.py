@@ -17,15 +17,40 @@ SLIVER = 1e-3
 
 @dataclass(frozen=True)
 class Annotation:
+    """A region of a slide, with its class.
+
+    Parameters
+    ----------
+    geometry : shapely.Geometry
+        A polygon or several, in level-0 pixels, x first.
+    label : str, optional
+        The class. A region without one teaches nothing.
+    name : str, optional
+        Its own name, as in QuPath.
+    colour : str, optional
+        The class's colour in the file that this came from, as ``#rrggbb``.
+    predicted : bool, optional
+        A model's region from an export, which must never come back as a label.
+    on_grid : bool, optional
+        Made of tiles, by painting or selecting, and not drawn as an outline.
+    key : str, optional
+        Identifies it through edits. The default is random.
+
+    Examples
+    --------
+    >>> import shapely
+    >>> import napari_lymphoma as nl
+    >>> follicle = nl.Annotation(shapely.box(0, 0, 448, 224), "Follicle")
+    >>> follicle.label, follicle.geometry.area
+    ('Follicle', 100352.0)
+    """
+
     geometry: shapely.Geometry
     label: str | None = None
     name: str = ""
     colour: str | None = field(default=None, compare=False)
-    """The class's colour in the file that this came from, as #rrggbb."""
     predicted: bool = False
-    """A model's region from an export, which must never come back as a label."""
     on_grid: bool = False
-    """Made of tiles, by painting or selecting, and not drawn as an outline."""
     key: str = field(default_factory=lambda: uuid.uuid4().hex, compare=False)
 
 

@@ -100,7 +100,32 @@ def dicom_series(folder: Path) -> list[Path]:
 
 
 def open_slide(path: str | Path, mpp: float | None = None) -> Slide:
-    """Open a slide or image lazily. `mpp` overrides the pixel size in the file."""
+    """Open a slide or image. Its pixels are read only when they are asked for.
+
+    Parameters
+    ----------
+    path : str or Path
+        A slide that OpenSlide reads, a TIFF, PNG, JPEG or BMP image, or the folder of one DICOM slide.
+    mpp : float, optional
+        The pixel size in µm, in place of the one in the file.
+
+    Returns
+    -------
+    Slide
+        Close it, or use it in a ``with`` block.
+
+    Raises
+    ------
+    LymphomaError
+        If the file is missing, damaged or in a format that cannot be read.
+
+    Examples
+    --------
+    >>> import napari_lymphoma as nl
+    >>> with nl.open_slide("slide.tif") as slide:
+    ...     print(slide.size, slide.scale.x)
+    (672, 448) 0.5
+    """
     path = Path(path)
     name = readable(path.name)
     try:

@@ -54,6 +54,35 @@ class _Overview:
 
 @dataclass(frozen=True, eq=False)
 class Slide:
+    """Pixels at any magnification, addressed in level-0 pixels, x first.
+
+    Make one with `open_slide` or `Slide.from_array`. It never changes, and any thread may read it.
+
+    Attributes
+    ----------
+    source : Source
+        The reader of its file format.
+    name : str
+        The file's name, for people.
+    identity : str
+        A hash of the content, which survives moving and copying the file.
+    revision : str
+        Changes whenever the pixels may have. Cached features are kept under it.
+    path : Path or None
+        None for pixels in memory.
+    user_scale : Scale or None
+        A pixel size that overrides the file's; see `with_mpp`.
+    feature_folder : Path or None
+        Where its project keeps features. Without one they go in the shared cache.
+
+    Examples
+    --------
+    >>> import napari_lymphoma as nl
+    >>> with nl.open_slide("slide.tif") as slide:
+    ...     print(slide.name, slide.size, slide.overview().shape)
+    slide.tif (672, 448) (448, 672, 3)
+    """
+
     source: Source
     name: str
     identity: str
@@ -61,12 +90,33 @@ class Slide:
     path: Path | None = None
     user_scale: Scale | None = None
     feature_folder: Path | None = None
-    """Where its project keeps features. Without one they go in the shared cache."""
     _overview: _Overview = field(default_factory=_Overview, repr=False)
 
     @classmethod
     def from_array(cls, pixels: np.ndarray, name: str = "image", problem: str | None = None) -> Self:
-        """A slide for 8-bit RGB pixels that are already in memory."""
+        """A slide for pixels that are already in memory.
+
+        Parameters
+        ----------
+        pixels : ndarray
+            Y x X x 3, 8-bit RGB.
+        name : str, optional
+            For messages and reports.
+        problem : str, optional
+            Why it cannot be analysed, worded to follow its name.
+
+        Returns
+        -------
+        Slide
+            With no pixel size; `with_mpp` gives it one.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import napari_lymphoma as nl
+        >>> nl.Slide.from_array(np.zeros((300, 400, 3), np.uint8)).size
+        (400, 300)
+        """
         pixels = np.ascontiguousarray(pixels)
         digest = hashlib.sha256(str(pixels.shape).encode())
         digest.update(pixels.data)
@@ -84,14 +134,17 @@ class Slide:
         self.close()
 
     def close(self) -> None:
+        """Release the file. Leaving a ``with`` block does this too."""
         self.source.close()
 
     @property
     def description(self) -> Description:
+        """What the file says of itself: its format, levels, pixel size and scenes."""
         return self.source.description
 
     @property
     def size(self) -> tuple[int, int]:
+        """(width, height) of level 0."""
         return self.description.sizes[0]
 
     @property
@@ -101,10 +154,12 @@ class Slide:
 
     @property
     def is_camera_image(self) -> bool:
+        """Whether it is a single field of view, for which a model's own pixel size may be assumed."""
         return not self.description.scanned and max(self.size) <= LARGEST_CAMERA_IMAGE
 
     @property
     def scale(self) -> Scale | None:
+        """µm a level-0 pixel: the user's, the file's or one from the objective; None if there is none."""
         about = self.description
         if self.user_scale:
             return self.user_scale
@@ -115,9 +170,51 @@ class Slide:
         return None
 
     def with_mpp(self, mpp: float | None) -> Self:
+        """The same slide with another pixel size.
+
+        Parameters
+        ----------
+        mpp : float or None
+            µm a level-0 pixel. None goes back to the file's.
+
+        Returns
+        -------
+        Slide
+            It shares the open file, so closing either closes both.
+
+        Examples
+        --------
+        >>> import napari_lymphoma as nl
+        >>> with nl.open_slide("slide.tif") as slide:
+        ...     print(slide.with_mpp(0.25).scale.x, slide.scale.x)
+        0.25 0.5
+        """
         return replace(self, user_scale=None if mpp is None else Scale(mpp, mpp, "user"))
 
     def scale_or(self, model_mpp: float) -> Scale:
+        """Its scale or, for a camera image that has none, the model's.
+
+        Parameters
+        ----------
+        model_mpp : float
+            The pixel size to assume, in µm.
+
+        Returns
+        -------
+        Scale
+
+        Raises
+        ------
+        LymphomaError
+            If it is a scanned slide with no pixel size, for which a guess would be unsafe.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import napari_lymphoma as nl
+        >>> nl.Slide.from_array(np.zeros((300, 400, 3), np.uint8)).scale_or(0.5).source
+        'assumed'
+        """
         if self.scale:
             return self.scale
         if self.is_camera_image:
@@ -128,7 +225,25 @@ class Slide:
         )
 
     def downsample(self, level: int) -> tuple[float, float]:
-        """Level-0 pixels to a pixel of the level, in x and y."""
+        """Level-0 pixels to a pixel of a level.
+
+        Parameters
+        ----------
+        level : int
+            Of the pyramid. 0 is the largest.
+
+        Returns
+        -------
+        tuple of float
+            In x and in y.
+
+        Examples
+        --------
+        >>> import napari_lymphoma as nl
+        >>> with nl.open_slide("slide.tif") as slide:
+        ...     print(slide.downsample(0))
+        (1, 1)
+        """
         (width, height), (level_width, level_height) = self.size, self.description.sizes[level]
         step = round(width / level_width)
         # Writers round a level's size to whole pixels; the step they used was whole too.
@@ -137,12 +252,50 @@ class Slide:
         return width / level_width, height / level_height
 
     def best_level(self, downsample: float) -> int:
+        """The smallest level that still has the detail that is wanted.
+
+        Parameters
+        ----------
+        downsample : float
+            Level-0 pixels to a pixel of the picture that will be made.
+
+        Returns
+        -------
+        int
+
+        Examples
+        --------
+        >>> import napari_lymphoma as nl
+        >>> with nl.open_slide("slide.tif") as slide:
+        ...     print(slide.best_level(1))
+        0
+        """
         levels = range(len(self.description.sizes))
         fine = [n for n in levels if min(self.downsample(n)) <= downsample * LEVEL_TOLERANCE]
         return max(fine, default=0)
 
     def read(self, box: Box, size: tuple[int, int] | None = None) -> Patch:
-        """A level-0 box at `size` (width, height), from the best level. Outside is glass."""
+        """Read a box from the best level. Whatever lies outside the slide is white.
+
+        Parameters
+        ----------
+        box : Box
+            (x, y, width, height) in level-0 pixels.
+        size : tuple of int, optional
+            The (width, height) to give it. The default is the box's own.
+
+        Returns
+        -------
+        Patch
+            Its `pixels`, Y x X x 3, and whether any part was `damaged`.
+
+        Examples
+        --------
+        >>> import napari_lymphoma as nl
+        >>> with nl.open_slide("slide.tif") as slide:
+        ...     print(slide.read(slide.bounds, size=(168, 112)).pixels.shape)
+        (112, 168, 3)
+        """
         width, height = size or (box.width, box.height)
         level = self.best_level(min(box.width / width, box.height / height))
         step_x, step_y = self.downsample(level)
@@ -169,10 +322,29 @@ class Slide:
 
     @property
     def overview_if_ready(self) -> np.ndarray | None:
+        """The overview if it has been read already, else None. This never waits."""
         return self._overview.pixels
 
     def overview(self, progress: Progress = silent) -> np.ndarray:
-        """The whole slide, small. Without a pyramid this streams through every pixel, once."""
+        """The whole slide, small. Without a pyramid this streams through every pixel, once.
+
+        Parameters
+        ----------
+        progress : callable, optional
+            Is given each step, and may raise to cancel.
+
+        Returns
+        -------
+        ndarray
+            Y x X x 3, 8-bit RGB, at most 2,048 pixels a side.
+
+        Examples
+        --------
+        >>> import napari_lymphoma as nl
+        >>> with nl.open_slide("slide.tif") as slide:
+        ...     print(slide.overview().shape, slide.overview_step)
+        (448, 672, 3) 1
+        """
         with self._overview.lock:
             if self._overview.pixels is None:
                 self._overview.pixels = self._build_overview(progress)

@@ -53,7 +53,32 @@ def _file_settings(path: Path) -> dict[str, Any]:
 
 
 def make_recipe(name: str, **settings: Any) -> Recipe:
-    """A validated recipe. With `base`, the other settings replace those of that built-in one."""
+    """Make a recipe from settings, and check them.
+
+    Parameters
+    ----------
+    name : str
+        For the model's card.
+    **settings
+        Any attribute of `Recipe`, with a dict for each part. With ``base``, the name of a built-in
+        recipe, each of the others replaces that recipe's whole value.
+
+    Returns
+    -------
+    Recipe
+
+    Raises
+    ------
+    LymphomaError
+        If a setting is unknown or out of range. The message names it.
+
+    Examples
+    --------
+    >>> import napari_lymphoma as nl
+    >>> recipe = nl.make_recipe("linear", base="default", classifiers=[{"kind": "logistic"}], folds=3)
+    >>> [each.name for each in recipe.classifiers], recipe.tiling.size
+    (['logistic'], 224)
+    """
     if base := settings.pop("base", None):
         if base not in recipe_names():
             raise LymphomaError(f"The recipe {name} has the base '{base}', which is not built in.")
@@ -77,6 +102,28 @@ def check_classifiers(recipe: Recipe) -> None:
 
 
 def load_recipe(source: str | Path) -> Recipe:
+    """Load a built-in recipe, or read one from a file.
+
+    Parameters
+    ----------
+    source : str or Path
+        A name that ``napari-lymphoma recipes`` lists, or a TOML or YAML file.
+
+    Returns
+    -------
+    Recipe
+
+    Raises
+    ------
+    LymphomaError
+        If there is no such recipe, or the file is not a valid one.
+
+    Examples
+    --------
+    >>> import napari_lymphoma as nl
+    >>> nl.load_recipe("cae-stack").encoders[0].kind
+    'autoencoder'
+    """
     if source in FOUNDATIONS:
         return make_recipe(str(source), **_foundation_settings(str(source)))
     path = BUILTIN / f"{source}.toml" if source in recipe_names() else Path(source)

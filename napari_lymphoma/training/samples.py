@@ -21,27 +21,73 @@ CASE_PATTERNS = (r"(sj-\d+-\d+)(?:-R\d+)?_\d+", r"SOB_[BM]_[A-Z]+-(\d+-\d+)[A-Z]
 
 @dataclass(frozen=True)
 class Sample:
+    """A labelled image or slide, for training or evaluation.
+
+    Parameters
+    ----------
+    source : Path or Slide
+        The file, or a slide that is open.
+    label : str, optional
+        The class of all its tissue. Not used if there are annotations.
+    case : str, optional
+        The patient. Samples of one case are never on both sides of a test.
+    mpp : float, optional
+        The pixel size in µm, in place of the one in the file.
+    annotations : tuple of Annotation, optional
+        Labelled regions. Only the tiles within them are used.
+    tissue : Tissue, optional
+        A mask that the user has corrected, in place of the automatic one.
+    label_store : str, optional
+        The identity of the label store that the annotations are from.
+    feature_folder : Path, optional
+        Where a project keeps this slide's features.
+    revision : str, optional
+        The revision of the slide that the project keeps them under.
+    site, stain : str, optional
+        The laboratory that it came from, and its stain.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import napari_lymphoma as nl
+    >>> sample = nl.Sample(Path("slide.tif"), label="FL", case="patient-1")
+    >>> sample.name, sample.label
+    ('slide.tif', 'FL')
+    """
+
     source: Path | Slide
     label: str | None = None
-    """The class of all its tissue; not used if there are annotations."""
     case: str | None = None
     mpp: float | None = None
     annotations: tuple[Annotation, ...] = ()
     tissue: Tissue | None = None
-    """A mask that the user has corrected, in place of the automatic one."""
     label_store: str | None = None
-    """The identity of the label store that the annotations are from."""
     feature_folder: Path | None = None
     revision: str | None = None
-    """Where a project keeps this slide's features, and the revision that it keeps them under."""
     site: str | None = None
     stain: str | None = None
 
     @property
     def name(self) -> str:
+        """The file's name, for people."""
         return readable(self.source.name)
 
     def opened(self) -> AbstractContextManager[Slide]:
+        """Its slide, with the sample's pixel size, for a ``with`` block.
+
+        Returns
+        -------
+        context manager of Slide
+            A slide that was given open is left open.
+
+        Examples
+        --------
+        >>> from pathlib import Path
+        >>> import napari_lymphoma as nl
+        >>> with nl.Sample(Path("slide.tif"), "FL", mpp=0.25).opened() as slide:
+        ...     print(slide.scale.x)
+        0.25
+        """
         if isinstance(self.source, Slide):
             return nullcontext(self.source.with_mpp(self.mpp) if self.mpp else self.source)
         slide = open_slide(self.source, self.mpp)

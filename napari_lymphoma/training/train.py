@@ -158,22 +158,24 @@ def train(
 ) -> Model:
     """Train a model by a recipe, or from another model.
 
+    It is scored and calibrated by cross-validation, with whole cases held out if there are enough.
+
     Parameters
     ----------
     samples : sequence of Sample
         The labelled images and slides.
     start : Recipe or Model, optional
-        A model's encoder is kept. The default is the recipe `default`.
-    name, credit : str
+        A model's encoder is kept. The default is the recipe ``default``.
+    name, credit : str, optional
         For the model's card.
-    keep_old_data : bool
+    keep_old_data : bool, optional
         Mix in the starting model's stored features, less those that the new labels replace.
     label_store : str, optional
         The identity of a label store whose labels, as they are now, are among the samples.
         What the starting model remembers from that store is dropped.
-    device : str
-        `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
-    progress : callable
+    device : str, optional
+        ``auto`` (a GPU if there is one), ``cpu``, ``cuda``, ``cuda:N`` or ``mps``.
+    progress : callable, optional
         Is given each step, and may raise to cancel.
     on_preview : callable, optional
         Is given a quick linear model first, unless an encoder has to be trained.
@@ -181,6 +183,21 @@ def train(
     Returns
     -------
     Model
+
+    Raises
+    ------
+    LymphomaError
+        If there are not two classes with two tiles each, or an image cannot be read.
+
+    Examples
+    --------
+    >>> import napari_lymphoma as nl
+    >>> recipe = nl.make_recipe(
+    ...     "quick", encoders=[{"kind": "handcrafted"}], classifiers=[{"kind": "logistic"}], folds=2
+    ... )
+    >>> model = nl.train(nl.read_data("cases"), recipe, name="mine")
+    >>> model.classes, model.card.score.split
+    (('Follicle', 'Paracortex'), 'case')
     """
     parent = start if isinstance(start, Model) else None
     recipe = start.recipe if isinstance(start, Model) else start or load_recipe("default")

@@ -54,23 +54,40 @@ def _heatmaps(
 def tile_heatmaps(
     slide: Slide, model: Model, boxes: np.ndarray, device: str = "auto", *, unfamiliar: bool = False
 ) -> np.ndarray:
-    """Grad-CAM of some tiles.
+    """Grad-CAM of some tiles: where in each lies the evidence for each class.
 
     Parameters
     ----------
     slide : Slide
+        That the tiles are on.
     model : Model
+        With a network among its encoders.
     boxes : ndarray
         A row (x, y, width, height) for each tile, as in `TileMap.boxes`.
-    device : str
-        `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
-    unfamiliar : bool
+    device : str, optional
+        ``auto`` (a GPU if there is one), ``cpu``, ``cuda``, ``cuda:N`` or ``mps``.
+    unfamiliar : bool, optional
         Work out the maps of unfamiliar tiles too. They are not evidence, and are zero otherwise.
 
     Returns
     -------
     ndarray
         Tile x class x Y x X, from 0 up. 1 is strong evidence, on any tile of any slide.
+
+    Raises
+    ------
+    LymphomaError
+        If the model has no Grad-CAM.
+
+    Examples
+    --------
+    >>> import napari_lymphoma as nl
+    >>> model = nl.load_model("mine.lymphoma")
+    >>> with nl.open_slide("slide.tif") as slide:
+    ...     result = nl.analyse(slide, model)
+    ...     heat = nl.tile_heatmaps(slide, model, result.boxes[:1])
+    >>> heat.shape
+    (1, 2, 20, 20)
     """
     return _heatmaps(slide, model, plan_grid(slide, model.recipe.tiling)[0], boxes, device, not unfamiliar)
 

@@ -76,9 +76,43 @@ def analyse(
     focus: Focus = lambda: None,
     on_update: Callable[[TileMap], None] | None = None,
 ) -> TileMap:
-    """Classify every tile of tissue, or those that `region` (level-0 pixels) reaches into.
+    """Classify every tile of tissue on a slide.
 
-    `focus` is asked what the user is looking at, and `on_update` is given the result so far.
+    Parameters
+    ----------
+    slide : Slide
+        Brightfield, and of known pixel size unless it is a camera image.
+    model : Model
+        It decides the size and scale of the tiles.
+    region : shapely.Geometry, optional
+        In level-0 pixels. Only the tiles that it reaches into are analysed.
+    tissue : Tissue, optional
+        A mask that the user has corrected, in place of the automatic one.
+    device : str, optional
+        ``auto`` (a GPU if there is one), ``cpu``, ``cuda``, ``cuda:N`` or ``mps``.
+    progress : callable, optional
+        Is given each step, and may raise to cancel.
+    focus : callable, optional
+        Returns the box that the user is looking at, or None. Those tiles are done first.
+    on_update : callable, optional
+        Is given the `TileMap` so far, about twice a second.
+
+    Returns
+    -------
+    TileMap
+
+    Raises
+    ------
+    LymphomaError
+        If the slide has no tissue or no pixel size, is too coarse, or is not brightfield.
+
+    Examples
+    --------
+    >>> import napari_lymphoma as nl
+    >>> with nl.open_slide("slide.tif") as slide:
+    ...     result = nl.analyse(slide, nl.load_model("mine.lymphoma"))
+    >>> len(result), result.classes[result.leading[0]]
+    (6, 'Follicle')
     """
     device = choose_device(device)
     if slide.description.problem:  # Said before its size or scale, which mending would not help.

@@ -57,7 +57,45 @@ class Provenance(Record):
 
 @dataclass(frozen=True, eq=False)
 class TileMap:
-    """One row for each analysed tile, in reading order. Glass has none."""
+    """The result of `analyse`. Its arrays have a row for each tile, in reading order; glass has none.
+
+    Attributes
+    ----------
+    about : Provenance
+        The slide, the grid and the model that it came from.
+    positions : ndarray
+        (row, column) on the grid.
+    probabilities : ndarray
+        Tile x class, calibrated. Those of an unfamiliar or excluded tile are not evidence.
+    model_calls : ndarray
+        As `calls`, before any tile is excluded for its quality.
+    votes : ndarray
+        Tile x classifier x class: each classifier's own probabilities.
+    embedding : ndarray
+        A short vector for each tile, for t-SNE and for finding similar tiles.
+    is_inherited : ndarray
+        Familiar from an earlier round of training only.
+    is_fat : ndarray
+        Fat casts no vote on the slide's answer.
+    is_edge : ndarray
+        Partly glass.
+    faults : ndarray
+        An index into `features.quality.FAULTS`; 0 is a good tile.
+    overruled : ndarray
+        Tiles that the user has included despite their fault.
+
+    Examples
+    --------
+    >>> import napari_lymphoma as nl
+    >>> with nl.open_slide("slide.tif") as slide:
+    ...     result = nl.analyse(slide, nl.load_model("mine.lymphoma"))
+    >>> result.boxes[1].tolist(), result.probabilities.shape
+    ([224, 0, 224, 224], (6, 2))
+    >>> print(result.answer)
+    Uncertain, leaning to Follicle (Follicle ...%, Paracortex ...%).
+
+    The examples of the methods go on from this `result`.
+    """
 
     about: Provenance
     positions: np.ndarray
@@ -66,33 +104,32 @@ class TileMap:
     votes: np.ndarray
     embedding: np.ndarray
     is_inherited: np.ndarray
-    """Familiar from an earlier round of training only."""
     is_fat: np.ndarray
-    """Fat casts no vote on the slide's answer."""
     is_edge: np.ndarray
-    """Partly glass."""
     faults: np.ndarray
     overruled: np.ndarray
-    """Tiles that the user has included despite their fault."""
 
     def __len__(self) -> int:
         return len(self.positions)
 
     @property
     def classes(self) -> tuple[str, ...]:
+        """The model's classes, in the order of the columns of `probabilities`."""
         return self.about.card.classes
 
     @property
     def grid(self) -> Grid:
+        """How the slide was cut into tiles."""
         return self.about.grid
 
     @cached_property
     def boxes(self) -> np.ndarray:
+        """(x, y, width, height) of each tile, in level-0 pixels."""
         return self.grid.boxes(self.positions)
 
     @cached_property
     def calls(self) -> np.ndarray:
-        """A class index, or `UNCERTAIN`, `UNFAMILIAR` or `EXCLUDED`."""
+        """Each tile's answer: a class index, or -1 for uncertain, -2 for unfamiliar and -3 for excluded."""
         return np.where((self.faults > 0) & ~self.overruled, EXCLUDED, self.model_calls)
 
     @cached_property
@@ -112,6 +149,7 @@ class TileMap:
 
     @cached_property
     def leading(self) -> np.ndarray:
+        """Each tile's most probable class, as an index, whether or not it is sure enough to be named."""
         return np.asarray(self.probabilities.argmax(1))
 
     @cached_property
@@ -126,21 +164,89 @@ class TileMap:
         return rows
 
     def rasterised(self, values: np.ndarray, fill: float) -> np.ndarray:
-        """A value for each tile -> an image with a pixel for each grid position."""
+        """Lay a value for each tile out as an image, with a pixel for each grid position.
+
+        Parameters
+        ----------
+        values : ndarray
+            With a row for each tile.
+        fill : float
+            For the positions that have no tile.
+
+        Returns
+        -------
+        ndarray
+            Row x column, and then any further axes of `values`.
+
+        Examples
+        --------
+        >>> result.rasterised(result.probabilities, fill=0).shape
+        (2, 3, 2)
+        """
         padded = np.concatenate([values, np.full((1, *values.shape[1:]), fill, values.dtype)])
         return np.asarray(padded[self.raster])
 
     def row_at(self, x: float, y: float) -> int | None:
+        """Find the tile at a point.
+
+        Parameters
+        ----------
+        x, y : float
+            In level-0 pixels.
+
+        Returns
+        -------
+        int or None
+            Its row in the arrays, or None where nothing was analysed.
+
+        Examples
+        --------
+        >>> result.row_at(300, 100)
+        1
+        """
         position = self.grid.position_at(x, y)
         return None if position is None or self.raster[position] < 0 else int(self.raster[position])
 
     def overruling(self, rows: np.ndarray | slice, include: bool = True) -> Self:
+        """A copy in which some tiles count despite their faults. An unreadable tile never does.
+
+        Parameters
+        ----------
+        rows : ndarray or slice
+            The tiles.
+        include : bool, optional
+            False excludes them again.
+
+        Returns
+        -------
+        TileMap
+
+        Examples
+        --------
+        >>> result.overruling(slice(None)).counts()["excluded"]
+        0
+        """
         overruled = self.overruled.copy()
         overruled[rows] = include
         return replace(self, overruled=overruled & (self.faults != UNREADABLE))
 
     def with_guesses(self, shown: bool = True) -> Self:
-        """The same result, coloured and exported with or without its guesses on unfamiliar tissue."""
+        """The same result, coloured and exported with or without its guesses on unfamiliar tissue.
+
+        Parameters
+        ----------
+        shown : bool, optional
+            False hides them again.
+
+        Returns
+        -------
+        TileMap
+
+        Examples
+        --------
+        >>> result.with_guesses().about.guesses
+        True
+        """
         if shown == self.about.guesses:
             return self
         return replace(self, about=self.about.model_copy(update={"guesses": shown}))
@@ -178,6 +284,7 @@ class TileMap:
 
     @property
     def call(self) -> str:
+        """The slide's answer in a word: a class, ``uncertain``, ``unfamiliar`` or ``excluded``."""
         return call_name(self.findings.verdict.call, self.classes)
 
     def _each_call(self) -> dict[str, np.ndarray]:
@@ -185,21 +292,84 @@ class TileMap:
         return {call_name(call, self.classes): self.calls == call for call in calls}
 
     def counts(self) -> dict[str, int]:
+        """Count the tiles that were given each answer.
+
+        Returns
+        -------
+        dict of str to int
+            For each class, and for ``uncertain``, ``unfamiliar`` and ``excluded``.
+
+        Examples
+        --------
+        >>> sum(result.counts().values())
+        6
+        """
         return {name: int(tiles.sum()) for name, tiles in self._each_call().items()}
 
     def areas(self) -> dict[str, float]:
-        """In mm², by call."""
+        """Measure the tissue that was given each answer.
+
+        Returns
+        -------
+        dict of str to float
+            In mm², with the keys of `counts`.
+
+        Examples
+        --------
+        >>> round(sum(result.areas().values()), 3)
+        0.075
+        """
         return {name: float(self.mm2[tiles].sum()) for name, tiles in self._each_call().items()}
 
     def leaning_areas(self) -> dict[str, float]:
+        """Divide the uncertain tissue by the class that it leans to.
+
+        Returns
+        -------
+        dict of str to float
+            In mm², for each class.
+
+        Examples
+        --------
+        >>> result.leaning_areas()["Paracortex"]
+        0.0
+        """
         areas = np.bincount(self.leading, self.mm2 * (self.calls == UNCERTAIN), len(self.classes))
         return dict(zip(self.classes, areas.tolist(), strict=True))
 
     def fault_counts(self) -> dict[str, int]:
+        """Count the excluded tiles by their fault.
+
+        Returns
+        -------
+        dict of str to int
+            Only the faults that were found, such as ``blurred`` or ``pen mark``.
+
+        Examples
+        --------
+        >>> result.fault_counts()
+        {}
+        """
         counts = np.bincount(self.faults[self.calls == EXCLUDED], minlength=len(FAULTS))
         return {fault: int(count) for fault, count in zip(FAULTS, counts, strict=True) if count}
 
     def describe_tile(self, row: int) -> str:
+        """Say what became of one tile.
+
+        Parameters
+        ----------
+        row : int
+            As from `row_at`.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> result.describe_tile(0)
+        'Uncertain, leaning to Follicle (Follicle ...%, Paracortex ...%)'
+        """
         if self.calls[row] == EXCLUDED:
             return f"Excluded: {FAULTS[self.faults[row]]}"
         if self.is_guessed[row]:
@@ -217,6 +387,7 @@ class TileMap:
 
     @property
     def details(self) -> list[str]:
+        """The sentences that must go with the `answer`: its evidence, cautions and notes."""
         sentences = list(self.findings.details)
         if self.about.is_met and self.is_judged.any():
             sentences.append(MET)
