@@ -20,7 +20,7 @@ def test_the_card(bundled):
     assert (bundled.card.score.split, bundled.card.score.groups) == ("case", 29)
     assert not bundled.card.validated
     assert "no better than chance on new patients" in bundled.card.headline
-    assert bundled.card.gradcam_agreement >= 0.9
+    assert round(bundled.card.gradcam_agreement, 2) == 0.94  # As docs/trust.md says.
     assert "Orlov" in bundled.card.credit
 
 
@@ -33,17 +33,17 @@ def test_an_immunostain_is_unfamiliar(bundled):
 @pytest.mark.parametrize("pattern", ["breakhis/*/*.jpg", "blood-cells/neutrophil/*.jpg", "tokai/*/*.jpg"])
 def test_other_tissue_is_not_judged(bundled, real, pattern):
     paths = sorted(real.glob(pattern))
-    assert judged_share(bundled, map(nl.open_slide, paths[:: len(paths) // 12])) <= 0.05
+    assert judged_share(bundled, map(nl.open_slide, paths[:: len(paths) // 12])) == 0
 
 
 def test_the_wrong_magnification_is_not_judged(bundled, real):
     fields = (cv2.imread(str(path))[..., ::-1] for path in sorted(real.glob("nia/*/*.jpg"))[::15])
     small = (cv2.resize(field, (210, 210), interpolation=cv2.INTER_AREA) for field in fields)
-    assert judged_share(bundled, map(nl.Slide.from_array, small)) <= 0.05
+    assert judged_share(bundled, map(nl.Slide.from_array, small)) == 0
 
 
 def test_the_sample_fields_are_familiar_but_were_not_trained_on(bundled, real):
     with sample_file("nia-fields.csv").open() as table:
         samples = [nl.Sample(real / "nia" / row["file"], row["label"]) for row in csv.DictReader(table)]
     assert not np.isin(find_tiles(samples, bundled.recipe).rows.source, bundled.memory.met).any()
-    assert judged_share(bundled, (nl.open_slide(sample.source) for sample in samples)) >= 0.85
+    assert {nl.analyse(nl.open_slide(sample.source), bundled).call for sample in samples} == {"uncertain"}

@@ -3,7 +3,7 @@ import pytest
 from promise import fit_and_test, overconfident, tcga_trial
 from scipy.stats import binom
 
-from napari_lymphoma.evaluation.metrics import weighted_metrics
+from napari_lymphoma.evaluation.metrics import BINS, weighted_metrics
 from napari_lymphoma.models.calibration import (
     EXCLUDED,
     UNCERTAIN,
@@ -19,12 +19,16 @@ from napari_lymphoma.models.naming import RISK, Evidence, naming_thresholds
 def test_probabilities_and_thresholds_hold_on_new_cases():
     rng = np.random.default_rng(0)
     level = Calibration.fit(overconfident(rng, 900, 2), nameable=[0, 1, 2]).tile
-    raw, labels, *_ = overconfident(rng, 3000, 2)
+    new = overconfident(rng, 3000, 2)
+    raw, labels = new.raw, new.labels
     shown, weights = temperature_scaled(raw, level.inverse_temperature), np.ones((1, len(raw)))
     errors = [weighted_metrics(labels, each, weights)["calibration_error"] for each in (raw, shown)]
-    assert errors[1] < 0.03 < errors[0]
+    # A share of n cases has a standard error of at most 0.5 / sqrt(n). Even true probabilities show that
+    # of the 3,000 new cases, divided among the bins, and that of the 900 which set the temperature.
+    noise = 0.5 * np.sqrt(BINS / 3000 + 1 / 900)
+    assert errors[1] < noise < errors[0]
     calls = level.calls(shown)
-    assert (calls >= 0).mean() > 0.3
+    assert set(calls[calls >= 0]) == {0, 1, 2}
     assert (calls == labels)[calls >= 0].mean() > 0.85
 
 
@@ -46,7 +50,8 @@ def test_the_simulation_catches_a_rule_that_trusts_the_observed_share(monkeypatc
         "napari_lymphoma.models.naming.lower_bound", lambda right, wrong, risk: right / (right + wrong or 1)
     )
     rng = np.random.default_rng(0)
-    assert sum(min(fit_and_test(rng, 40, 0.84, False)["slide"], default=1) < 0.85 for _ in range(20)) > 10
+    broken = sum(min(fit_and_test(rng, 40, 0.84, False)["slide"], default=1) < 0.85 for _ in range(20))
+    assert broken > binom.ppf(0.99, 20, RISK)
 
 
 def test_a_good_model_with_enough_cases_does_name():
@@ -54,6 +59,7 @@ def test_a_good_model_with_enough_cases_does_name():
     assert all(len(fit_and_test(rng, 150, 0.97, True)["slide"]) == 3 for _ in range(10))
 
 
+@pytest.mark.slow
 def test_the_promise_on_real_cases(real):
     trials = [tcga_trial(real, 400, seed) for seed in range(4)]
     named = [share for trial in trials for share in trial["slide"]]

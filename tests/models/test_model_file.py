@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
 import napari_lymphoma as nl
 from napari_lymphoma.base.progress import silent
@@ -41,6 +42,13 @@ def test_a_saved_model_gives_the_same_and_holds_nothing_private(drawn_model, dra
     assert not [
         word for word in (b"secret", b"patient-", str(cases).encode(), b"site-packages") if word in content
     ]
+
+
+def test_a_saved_model_keeps_the_stored_names(drawn_model_file):
+    with zipfile.ZipFile(drawn_model_file) as archive:
+        assert {"territories/000.safetensors", "gradcam/twin.safetensors"} <= set(archive.namelist())
+        assert set(json.loads(archive.read("model.json"))["calibration"]["tile"]) == {"power", "thresholds"}
+        assert {"cohort", "family"} <= set(safetensors.numpy.load(archive.read("memory.safetensors")))
 
 
 def test_format_1_still_gives_what_it_gave():

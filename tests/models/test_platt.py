@@ -4,7 +4,8 @@ import pytest
 from napari_lymphoma.base.progress import silent
 from napari_lymphoma.features.learning import validation_split
 from napari_lymphoma.models.classifiers import Examples, fit_classifier
-from napari_lymphoma.models.platt import platt_folds
+from napari_lymphoma.models.intervals import exact_interval
+from napari_lymphoma.models.platt import FAINTEST_SLOPE, platt_folds
 from napari_lymphoma.models.recipe import ClassifierSpec
 
 WIDTH = 30
@@ -27,17 +28,24 @@ def fit_svm(examples):
 
 @pytest.mark.parametrize("class_count", [2, 3])
 def test_labels_that_mean_nothing_get_no_confidence(class_count):
-    confidence = []
+    by_case, by_tile = [], []
     for seed in range(10):
-        svm = fit_svm(stained_cases([10] * class_count, seed=seed))
+        taught = stained_cases([10] * class_count, seed=seed)
+        as_if_unrelated = taught._replace(groups=np.arange(len(taught.groups)))
         unseen = stained_cases([30] * class_count, seed=100 + seed, tiles=1)
-        confidence.append(svm.predict_proba(unseen.inputs).max(1).mean())
-    assert np.mean(confidence) < 1 / class_count + 0.1
+        by_case.append(fit_svm(taught).predict_proba(unseen.inputs).max(1).mean())
+        by_tile.append(fit_svm(as_if_unrelated).predict_proba(unseen.inputs).max(1).mean())
+    # Luck moves the share of cases that are right by its standard error, and confidence may follow that far.
+    chance = 1 / class_count
+    luck = np.sqrt(chance * (1 - chance) / (10 * class_count))
+    assert np.mean(by_case) < chance + luck < np.mean(by_tile)
 
 
 def test_a_real_difference_keeps_its_confidence():
     svm, unseen = fit_svm(stained_cases([10] * 3, signal=8)), stained_cases([30] * 3, signal=8, seed=1)
-    assert svm.predict_proba(unseen.inputs)[np.arange(len(unseen.labels)), unseen.labels].mean() > 0.9
+    for_the_truth = svm.predict_proba(unseen.inputs)[np.arange(len(unseen.labels)), unseen.labels]
+    # No less than 30 cases that were all right have shown.
+    assert for_the_truth.mean() > exact_interval(right=30, wrong=0)[0]
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -70,7 +78,7 @@ def test_a_flattened_sigmoid_is_exported():
     # The classes lie crosswise, so that each unseen case is nearest to the other class.
     corners = np.array([[0, 0], [5, 5], [0, 5], [5, 0]], np.float32)
     taught = taught._replace(inputs=corners[taught.groups])
-    assert fit_svm(taught).as_onnx().predict_proba(taught.inputs) == pytest.approx(0.5, abs=0.01)
+    assert fit_svm(taught).as_onnx().predict_proba(taught.inputs) == pytest.approx(0.5, abs=FAINTEST_SLOPE)
 
 
 @pytest.mark.parametrize("case_counts", [(2, 2), (2, 3, 9), (1, 5, 5)])

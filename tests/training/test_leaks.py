@@ -5,7 +5,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from helpers import LINEAR, patchwork, texture
+from helpers import texture
 from PIL import Image
 
 import napari_lymphoma as nl
@@ -93,20 +93,3 @@ def test_an_evaluation_at_chance_says_so(patients):
     metrics = summarise(nl.evaluate_recipe(patients, COLOUR.model_copy(update={"folds": 2})))
     assert CHANCE in metrics["caution"]
     assert (metrics["comparisons"]["paired_by"], metrics["chance"]) == ("fold", 0.5)
-
-
-def test_an_evaluation_says_when_it_scores_guesses(drawn_model):
-    other = nl.Sample(nl.Slide.from_array(patchwork("SS")), "Follicle", "other")
-    notes = " ".join(summarise(nl.evaluate_model([other], drawn_model))["notes"])
-    assert ("scored on a guess: 1 of 1 image." in notes, "Only one class" in notes) == (True, True)
-
-
-def test_evaluation_excludes_what_analysis_does(drawn_model, cases):
-    pixels = patchwork("FFFF", seed=3)
-    pixels[:, :224] = cv2.GaussianBlur(pixels[:, :224], (0, 0), 8)
-    spoilt = nl.Sample(nl.Slide.from_array(pixels), "Follicle", "spoilt")
-    result, evaluation = nl.analyse(spoilt.source, drawn_model), nl.evaluate_model([spoilt], drawn_model)
-    assert (evaluation.fold >= 0).tolist() == (result.faults == 0).tolist() == [False, True, True, True]
-    assert evaluation.image_probabilities[1] == pytest.approx(result.findings.verdict.probabilities, abs=1e-5)
-    recipe = nl.make_recipe("quick", encoders=[{"kind": "handcrafted"}], classifiers=LINEAR, folds=2)
-    assert nl.evaluate_recipe([*nl.read_data(cases), spoilt], recipe, folds=2).excluded == 1

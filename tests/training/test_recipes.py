@@ -15,6 +15,7 @@ from napari_lymphoma.analysis.tiles.embedding import pca
 from napari_lymphoma.training.recipes import BUILTIN, check_classifiers
 
 BRIEF = {"epochs": 1, "max_steps": 2, "batch_size": 4}
+PRETRAINED = sorted({path.stem for path in BUILTIN.iterdir()} - {"blood-cells", "cae-stack"})
 
 
 def shrunk(name):
@@ -58,13 +59,18 @@ def check_on_new_tissue(model, width=128, height=64):
     assert np.isfinite(pca(model.head.embed(model.memory.vectors))).all()
 
 
-@pytest.mark.parametrize("name", sorted({path.stem for path in BUILTIN.iterdir()} - {"blood-cells"}))
+@pytest.mark.parametrize(
+    "name", ["cae-stack", *(pytest.param(name, marks=pytest.mark.download) for name in PRETRAINED)]
+)
+@pytest.mark.slow
 def test_tissue_recipes(name, tmp_path):
     model = round_trip(drawn(), shrunk(name), tmp_path)
     check_on_new_tissue(model, 64 if model.recipe.tiling.parts else 128)
     assert ("handcrafted" in model.gradcam_note) == ("fusion" in name)
 
 
+@pytest.mark.slow
+@pytest.mark.download
 def test_blood_cells(real, tmp_path):
     files = {kind: sorted((real / "blood-cells" / kind).iterdir()) for kind in ("myeloblast", "neutrophil")}
     samples = [nl.Sample(path, kind) for kind, paths in files.items() for path in paths[:8]]
@@ -78,6 +84,8 @@ def test_blood_cells(real, tmp_path):
     assert summary["tiles"]["excluded"] == 0
 
 
+@pytest.mark.slow
+@pytest.mark.download
 def test_a_foundation_model_is_named_and_not_copied(tmp_path, monkeypatch):
     recipe = nl.make_recipe("dino", base="facebook/dinov2-small", classifiers=LINEAR, folds=2)
     stages = []
@@ -95,6 +103,7 @@ def test_a_foundation_model_is_named_and_not_copied(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "width"), [("MahmoodLab/UNI", 32), ("paige-ai/Virchow2", 64), ("histai/hibou-b", 32)]
 )
+@pytest.mark.slow
 def test_other_foundation_loaders_on_small_stand_ins(tmp_path, name, width):
     """Random weights in each publisher's layout; the real ones are gated."""
     if "hibou" in name:
@@ -118,6 +127,7 @@ def test_other_foundation_loaders_on_small_stand_ins(tmp_path, name, width):
     assert model.explainer.baselines[0].shape[0] == 32
 
 
+@pytest.mark.slow
 def test_a_yaml_recipe_with_a_transformer_from_a_local_file(tmp_path, monkeypatch):
     monkeypatch.setattr("napari_lymphoma.features.encoder.LARGEST_EMBEDDED_GRAPH", 0)
     safetensors.torch.save_file(timm.create_model("test_vit").state_dict(), tmp_path / "private.safetensors")

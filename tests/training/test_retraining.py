@@ -55,6 +55,7 @@ def test_a_label_store_takes_back_its_own_labels_and_no_others(drawn_model, case
     assert tiles(nl.train(other, taught, label_store="a colleague's"))["S"] == 6
 
 
+@pytest.mark.slow
 def test_old_data_lends_the_new_laboratory_no_evidence(naming_model, tmp_path):
     model = nl.train(nl.read_data(write_cases(tmp_path, 3, ["Sinus", "Follicle"])), naming_model)
     calibration = model.head.calibration

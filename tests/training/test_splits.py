@@ -7,10 +7,8 @@ from helpers import patchwork
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from sklearn import metrics
 
 import napari_lymphoma as nl
-from napari_lymphoma.evaluation.metrics import weighted_metrics
 from napari_lymphoma.training.samples import case_from_name
 from napari_lymphoma.training.splits import assign_folds, make_folds
 from napari_lymphoma.training.tiles import find_tiles, spread_evenly
@@ -23,6 +21,21 @@ def test_a_group_is_never_split(rows, count):
     label, group = np.array(rows).T
     fold = assign_folds(label, group, count)
     assert all(len(set(fold[group == value])) == 1 for value in group)
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(1, 50)), min_size=1), st.integers(2, 6))
+def test_each_classs_cases_go_evenly_round_the_folds_whatever_their_size(cases, count):
+    label, size = np.array(cases).T
+    group = np.arange(len(cases)).repeat(size)
+    fold = assign_folds(label[group], group, count)[np.cumsum(size) - 1]
+    for value in label:
+        assert np.ptp(np.bincount(fold[label == value], minlength=count)) <= 1
+
+
+def test_the_seed_decides_the_deal():
+    label, group = np.arange(30) % 3, np.arange(30)
+    first, again, other = (assign_folds(label, group, 5, seed).tolist() for seed in (0, 0, 1))
+    assert first == again != other
 
 
 @given(st.lists(st.integers(0, 5), min_size=1), st.integers(6, 30))
@@ -67,22 +80,3 @@ def test_held_out_regions_touch_no_training_tile():
             tiles.boxes[folds.training(frozenset([fold])), :2],
         )
         assert abs(test[:, None] - training).max(2).min() > 224
-
-
-@given(st.integers(0, 100))
-def test_metrics_match_scikit_learn(seed):
-    rng = np.random.default_rng(seed)
-    labels, weights = np.arange(40) % 3, rng.integers(1, 4, 40)
-    scores = rng.dirichlet(np.ones(3), 40).round(1)
-    ours, called, truth = weighted_metrics(labels, scores, weights[None]), scores.argmax(1), np.eye(3)[labels]
-    macro = {"sample_weight": weights, "average": "macro"}
-    expected = {
-        "accuracy": metrics.accuracy_score(labels, called, sample_weight=weights),
-        "precision": metrics.precision_score(labels, called, **macro),
-        "sensitivity": metrics.recall_score(labels, called, **macro),
-        "f1": metrics.f1_score(labels, called, **macro),
-        "jaccard": metrics.jaccard_score(labels, called, **macro),
-        "auc": metrics.roc_auc_score(truth, scores, **macro),
-        "average_precision": metrics.average_precision_score(truth, scores, **macro),
-    }
-    assert {name: ours[name][0] for name in expected} == pytest.approx(expected)

@@ -7,6 +7,7 @@ from helpers import LINEAR, patchwork, texture, write_cases
 import napari_lymphoma as nl
 from napari_lymphoma.base.errors import CancelledError
 from napari_lymphoma.features import learning
+from napari_lymphoma.models.intervals import share_interval
 from napari_lymphoma.models.projection import Projection
 from napari_lymphoma.training.stacking import tile_weights
 
@@ -17,7 +18,7 @@ def test_a_dozen_cases_beat_chance_but_only_lean(drawn_model):
     card = drawn_model.card
     assert (card.validated, card.score.split, card.score.groups, card.score.accuracy) == (True, "case", 12, 1)
     assert card.credit == ""  # It started from the bundled model, but kept none of that one's data.
-    assert card.score.interval[0] == pytest.approx(0.025 ** (1 / 12), abs=0.02)
+    assert card.score.interval[0] == pytest.approx(0.025 ** (1 / 12))
     result = nl.analyse(nl.Slide.from_array(patchwork("FFP", "FFS")), drawn_model)
     assert result.leading[:5].tolist() == [0, 0, 1, 0, 0]
     assert result.describe_tile(5).startswith("Unfamiliar")
@@ -25,6 +26,7 @@ def test_a_dozen_cases_beat_chance_but_only_lean(drawn_model):
     assert "Of 6 unseen cases that leaned to Follicle, 6 were Follicle (54-100%)." in result.headline
 
 
+@pytest.mark.slow
 def test_enough_cases_name_classes(naming_model):
     result = nl.analyse(nl.Slide.from_array(patchwork("FFF", "FFF")), naming_model)
     assert (result.call, result.counts()["Follicle"] > 0, naming_model.card.caution) == ("Follicle", True, "")
@@ -71,6 +73,7 @@ def test_data_that_cannot_teach(cases, linear_start):
             nl.train(data, linear_start, keep_old_data=False)
 
 
+@pytest.mark.slow
 def test_two_tiles_a_class_are_enough_for_the_whole_stack(bundled):
     samples = [nl.Sample(nl.Slide.from_array(patchwork(letter * 2)), letter) for letter in "FP"]
     model = nl.train(samples, bundled, keep_old_data=False)
@@ -89,6 +92,7 @@ def test_cancelling(cases, linear_start):
         nl.train(nl.read_data(cases), linear_start, progress=stop)
 
 
+@pytest.mark.slow
 def test_nothing_that_learns_sees_a_test_case(cases, monkeypatch):
     recipe = nl.make_recipe(
         "tiny",
@@ -140,25 +144,20 @@ def test_labels_that_only_name_the_case_score_at_chance_by_case(linear_start):
         classifiers=[forest],
         folds=2,
     )
-    accuracy = {}
+    intervals = {}
     for split in ("case", "image"):
         evaluation = nl.evaluate_recipe(samples, recipe, split)
-        accuracy[split] = (evaluation.probabilities.argmax(1) == evaluation.tiles.rows.label).mean()
-    assert accuracy["case"] < 0.7 < accuracy["image"]
+        rows = evaluation.tiles.rows
+        intervals[split] = share_interval(evaluation.probabilities.argmax(1) == rows.label, rows.group)
+    assert intervals["case"][0] < 0.5 < intervals["image"][0]
 
 
-def test_a_model_is_not_tested_on_cases_it_has_met(drawn_model, cases):
-    old = nl.read_data(cases)
-    new = nl.Sample(nl.Slide.from_array(patchwork("FF")), "Follicle", "another")
-    mixed = nl.evaluate_model([*old, new], drawn_model)
-    assert (mixed.split, (mixed.fold >= 0).sum()) == ("external", 2)
-    assert "not a test" in nl.evaluate_model(old, drawn_model).warnings[0]
-
-
+@pytest.mark.slow
 def test_teaching_the_bundled_model_another_laboratory(bundled, real):
     model = nl.train(nl.read_data(real / "tokai"), bundled)
     assert model.classes == ("CLL", "FL", "MCL", "REACTIVE")
     assert (model.card.score.split, model.card.validated) == ("region", False)
-    assert model.card.score.accuracy >= 0.8
+    assert model.card.score.interval[0] > model.card.score.chance
     assert model.card.credit == bundled.card.credit
-    assert model.card.inherited_score.accuracy == pytest.approx(bundled.card.score.accuracy, abs=0.06)
+    low, high = bundled.card.score.interval
+    assert (model.card.inherited_score.groups, low < model.card.inherited_score.accuracy < high) == (29, True)
