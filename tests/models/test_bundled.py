@@ -31,6 +31,7 @@ def test_an_immunostain_is_unfamiliar(bundled):
 
 
 @pytest.mark.parametrize("pattern", ["breakhis/*/*.jpg", "blood-cells/neutrophil/*.jpg", "tokai/*/*.jpg"])
+@pytest.mark.slow
 def test_other_tissue_is_not_judged(bundled, real, pattern):
     paths = sorted(real.glob(pattern))
     assert judged_share(bundled, map(nl.open_slide, paths[:: len(paths) // 12])) == 0

@@ -36,6 +36,7 @@ def test_probabilities_and_thresholds_hold_on_new_cases():
     ("cases_a_class", "accuracy", "ranked"),
     [(10, 0.7, True), (40, 0.84, False), (150, 0.84, False), (80, 0.75, True)],
 )
+@pytest.mark.slow
 def test_a_named_class_is_right_85_percent_of_the_time(cases_a_class, accuracy, ranked):
     """The hardest model to refuse is just short of 85%, however sure it is."""
     rng = np.random.default_rng(0)

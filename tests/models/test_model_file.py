@@ -59,6 +59,7 @@ def test_format_1_still_gives_what_it_gave():
     assert nl.tile_heatmaps(nl.open_slide(FIXTURES / "field.png"), model, result.boxes).max() > 0
 
 
+@pytest.mark.slow
 def test_format_1_names_no_class_and_can_be_taught_further(tmp_path, cases):
     with zipfile.ZipFile(FIXTURES / "model-v1.lymphoma") as archive:
         index = json.loads(archive.read("model.json"))

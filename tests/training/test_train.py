@@ -32,6 +32,7 @@ def test_enough_cases_name_classes(naming_model):
     assert (result.call, result.counts()["Follicle"] > 0, naming_model.card.caution) == ("Follicle", True, "")
 
 
+@pytest.mark.slow
 def test_too_few_cases_colour_the_slide_but_name_nothing(cases, linear_start, field):
     model = nl.train(nl.read_data(cases)[4:8], linear_start, keep_old_data=False)
     result = nl.analyse(nl.Slide.from_array(field), model)
@@ -41,6 +42,7 @@ def test_too_few_cases_colour_the_slide_but_name_nothing(cases, linear_start, fi
     assert (result.calls < 0).all()
 
 
+@pytest.mark.slow
 def test_a_class_from_a_round_of_its_own_is_never_named(drawn_model, tmp_path):
     """Its held-out cases could all be recognised by their scanner."""
     model = nl.train(nl.read_data(write_cases(tmp_path, 6, ["Sinus"])), drawn_model)
@@ -128,6 +130,7 @@ def test_nothing_that_learns_sees_a_test_case(cases, monkeypatch):
     assert model.head.ensemble.combiner is not None
 
 
+@pytest.mark.slow
 def test_labels_that_only_name_the_case_score_at_chance_by_case(linear_start):
     """The fault in the papers: split by image, a model that recognises patients looks perfect."""
     rng, samples = np.random.default_rng(0), []
