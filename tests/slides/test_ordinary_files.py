@@ -16,7 +16,6 @@ from helpers import difference, write_tiff
 from PIL import ExifTags, Image, ImageOps
 
 import napari_lymphoma as nl
-from napari_lymphoma.project.labels import LabelStore
 from napari_lymphoma.reports.result_folder import write_result
 from napari_lymphoma.slides.opening import find_slides
 from napari_lymphoma.slides.source import Box
@@ -88,13 +87,15 @@ def test_threads_read_sound_tiles_from_a_slow_disk(tmp_path, field, monkeypatch)
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems allow only Unicode in file names")
 def test_a_latin_1_file_name(tmp_path, field, bundled):
     path = write_tiff(tmp_path / os.fsdecode(b"M\xfcller.tif"), field[:224, :224])
-    out, store = tmp_path / path.stem, LabelStore()
+    out = tmp_path / path.stem
     with nl.open_slide(path) as slide:
         write_result(slide, bundled, nl.analyse(slide, bundled), out, report=True)
-        record = store.record(slide)
-    assert json.loads((out / "summary.json").read_text("utf-8"))["slide"] == record.name == "M\ufffdller.tif"
+    nl.open_project(tmp_path / "project", create=True).add([path])
+    project = nl.open_project(tmp_path / "project")
+    (entry,) = project.slides()
+    assert json.loads((out / "summary.json").read_text("utf-8"))["slide"] == entry.name == "M\ufffdller.tif"
     assert "M\ufffdller.tif" in (out / "report.html").read_text("utf-8")
-    assert record.path == str(path)
+    assert project.locate(entry).samefile(path)
     path.write_bytes(b"")
     with pytest.raises(nl.LymphomaError, match="Cannot open M\ufffdller.tif"):
         nl.open_slide(path)
