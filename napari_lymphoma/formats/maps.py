@@ -39,7 +39,8 @@ class StoredMap(NamedTuple):
 
 def _write(path: Path, stored: StoredMap) -> None:
     count = len(stored.values)
-    (x, y), (step_x, step_y) = stored.origin, stored.step
+    x, y = stored.origin
+    step_x, step_y = stored.step
     about = {key: value for key, value in stored._asdict().items() if key != "values"}
     metadata = {
         "axes": "CYX",

@@ -151,7 +151,9 @@ def _read(archive: zipfile.ZipFile, name: str) -> bytes:
 
 
 def _read_model(archive: zipfile.ZipFile, index: Index) -> Model:
-    recipe, names, count = index.recipe, archive.namelist(), len(index.card.classes)
+    recipe = index.recipe
+    names = archive.namelist()
+    count = len(index.card.classes)
 
     def arrays(name: str) -> dict[str, Any]:
         return safetensors.numpy.load(_read(archive, name))

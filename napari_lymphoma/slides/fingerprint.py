@@ -76,7 +76,8 @@ def copies_among(prints: np.ndarray) -> np.ndarray:
 
 def copies_between(new: np.ndarray, known: np.ndarray) -> np.ndarray:
     """(row of new, row of known) for each pair that shows the same tissue, in order."""
-    (ours, our_rows), (theirs, their_rows) = _distinct(new), _distinct(known)
+    ours, our_rows = _distinct(new)
+    theirs, their_rows = _distinct(known)
     return _in_rows(_confirmed(ours, theirs, _suggested(ours, theirs)), our_rows, their_rows)
 
 

@@ -244,7 +244,8 @@ class Slide:
         ...     print(slide.downsample(0))
         (1, 1)
         """
-        (width, height), (level_width, level_height) = self.size, self.description.sizes[level]
+        width, height = self.size
+        level_width, level_height = self.description.sizes[level]
         step = round(width / level_width)
         # Writers round a level's size to whole pixels; the step they used was whole too.
         if abs(width / step - level_width) < 1 and abs(height / step - level_height) < 1:

@@ -66,7 +66,8 @@ def _pyramid(tiff: tifffile.TiffFile, base: Series, others: list[Series]) -> lis
     width, height = size_of(base)
     levels = [base]
     for level in others:
-        page, (level_width, level_height) = level.keyframe, size_of(level)
+        page = level.keyframe
+        level_width, level_height = size_of(level)
         belongs = any(level is member for member in base.levels) or not tiff.is_ome
         stored_as_level = page.is_tiled or page.is_subifd or not base.keyframe.is_tiled
         declared = page.is_tiled or page.is_subifd or page.is_reduced

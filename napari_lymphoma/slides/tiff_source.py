@@ -53,7 +53,7 @@ class _Level:
         check_fits_in_memory(self.step_x, self.step_y)
         self.columns = math.ceil(self.width / self.step_x)
         self.count = self.columns * math.ceil(self.height / self.step_y)
-        self._planes, *_, self._samples = page.shaped
+        self._planes, self._samples = page.shaped[0], page.shaped[-1]
         for stored in pages:
             ends = np.add(stored.dataoffsets, stored.databytecounts)
             short = self._raw and stored.dataoffsets[0] + page.nbytes > stored.parent.filehandle.size

@@ -33,7 +33,8 @@ class Tissue:
         limit = np.array(self.mask.shape[::-1])
         start = np.minimum(np.rint(boxes[:, :2] / self.step).astype(int), limit - 1)
         end = np.rint((boxes[:, :2] + boxes[:, 2:]) / self.step).astype(int)
-        (left, top), (right, bottom) = start.T, np.clip(end, start + 1, limit).T
+        left, top = start.T
+        right, bottom = np.clip(end, start + 1, limit).T
         inside = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
         return np.asarray(inside / ((right - left) * (bottom - top)))
 

@@ -53,12 +53,14 @@ def test_a_blank_case_puts_no_patient_on_both_sides(patients, honest, blank):
         nl.evaluate_recipe(patients + unnamed, COLOUR)
 
 
+@pytest.mark.slow
 def test_remembered_images_with_no_case_do_not_leak_either(patients):
     parent = nl.train([sample(patient(case, 1), case, None) for case in range(16)], COLOUR)
     assert nl.train(patients, parent).card.score == nl.train(patients, parent, keep_old_data=False).card.score
 
 
 @pytest.mark.parametrize("copied", [resaved, np.rot90, lambda pixels: resaved(pixels[::-1].copy())])
+@pytest.mark.slow
 def test_a_copy_under_another_case_name_joins_its_original(patients, honest, copied):
     copies = [sample(copied(patient(case)), case, f"copy {case}") for case in range(16)]
     card = nl.train(patients + copies, COLOUR).card

@@ -35,6 +35,7 @@ def test_labelling_a_whole_image_again_replaces_what_was_remembered(drawn_model,
     assert [preview.is_preview for preview in (*previews, model)] == [True, False]
 
 
+@pytest.mark.slow
 def test_correcting_one_tile_keeps_the_others_of_its_slide(drawn_model, outlined, cases):
     corrected = replace(nl.read_data(cases)[0], annotations=(outline("Paracortex", 0, 1, 1),))
     assert nl.train([corrected], drawn_model).card.tiles == (23, 25)
@@ -47,6 +48,7 @@ def test_an_outline_deleted_from_the_annotations_is_forgotten(outlined):
     assert (tiles(model), len(model.memory.vectors)) == ({"F": 4, "P": 6}, 10)
 
 
+@pytest.mark.slow
 def test_a_label_store_takes_back_its_own_labels_and_no_others(drawn_model, cases):
     mine = nl.Sample(SLIDE, annotations=OUTLINES[2:], label_store="mine")
     taught = nl.train([mine], drawn_model, label_store="mine")
