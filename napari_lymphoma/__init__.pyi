@@ -7,10 +7,10 @@ from .base.errors import LymphomaError
 from .batch.cohort import predict
 from .evaluation.cross_validation import evaluate_model, evaluate_recipe
 from .formats.annotation_files import read_annotations
-from .formats.manifest import read_data
 from .models.model import Model
 from .models.model_file import load_model, save_model
 from .models.recipe import Recipe
+from .project.data_sets import read_data
 from .project.opening import open_project
 from .project.project import Project
 from .reports.evaluation_report import write_evaluation

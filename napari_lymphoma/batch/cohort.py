@@ -1,24 +1,35 @@
 """`predict`: many slides, resumably, into a folder each and one table."""
 
 from collections.abc import Callable, Iterable
-from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
+from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Progress, silent
-from napari_lymphoma.batch.claims import claim_folders
-from napari_lymphoma.batch.cohort_table import TABLE, write_cohort_table
+from napari_lymphoma.batch import project_runs
+from napari_lymphoma.batch.cohort_table import TABLE
 from napari_lymphoma.batch.inputs import find_inputs
+from napari_lymphoma.batch.into_folders import run_into_folders
 from napari_lymphoma.batch.jobs import Job, Outcome, run_job
-from napari_lymphoma.batch.runners import run_jobs
 from napari_lymphoma.models.model_file import load_model
+from napari_lymphoma.project.opening import as_project
+from napari_lymphoma.project.project import Project
 
 __all__ = ["TABLE", "Job", "Outcome", "predict", "run_job"]
 
 
+def _project_or_slides(inputs: Iterable[str | Path | Project]) -> Project | list[Path]:
+    given = [as_project(each) or each for each in inputs]
+    projects = [each for each in given if isinstance(each, Project)]
+    if projects and len(given) > 1:
+        raise LymphomaError(f"{projects[0].name} is a project, so it must be the only input.")
+    return projects[0] if projects else find_inputs(each for each in given if not isinstance(each, Project))
+
+
 def predict(
-    inputs: Iterable[str | Path],
-    out: str | Path,
-    model: str | Path = "default",
+    inputs: Iterable[str | Path | Project],
+    out: str | Path | None = None,
+    model: str | Path | None = None,
     *,
     mpp: float | None = None,
     gradcam: bool = False,
@@ -35,16 +46,22 @@ def predict(
     keeps any earlier result, and does not stop the rest. Several runs may share `out`; a run that has
     a slide in common with another waits for it.
 
+    A project's slides are analysed with its pixel sizes and masks, and it keeps their results and
+    features.
+
     Parameters
     ----------
-    inputs : iterable of str or Path
-        Slides, folders to search at any depth, and `.txt` files with a slide on each line.
-    out : str or Path
-        Gets a folder named as each slide is, or `name (2)` if that is another slide's.
-    model : str or Path
-        A model file, or `default` for the bundled model.
+    inputs : iterable of str, Path or Project
+        Slides, folders to search at any depth, and `.txt` files with a slide on each line. Or one
+        project, or its folder, alone.
+    out : str or Path, optional
+        Gets a folder named as each slide is, or `name (2)` if that is another slide's. Only a project
+        can do without it, and then takes none of `gradcam`, `guesses`, `unjudged` and `scheduler`.
+    model : str or Path, optional
+        A model file, `default` for the bundled model, or the name of one of the project's. Without it,
+        the project's current model, or else the bundled one. A project keeps a copy of a file.
     mpp : float, optional
-        The pixel size of every slide in µm, in place of what the files say.
+        The pixel size of every slide in µm, in place of what the files say. Not for a project.
     gradcam : bool
         Also write `gradcam.ome.tif`.
     guesses : bool
@@ -79,21 +96,27 @@ def predict(
     ...     print(outcome.job.folder.name, outcome.status)
     HE.tif analysed
     HE.tif (2) analysed
+    >>> project = nl.open_project("study", create=True)
+    >>> _ = project.add(["slide.tif"])
+    >>> [outcome.status for outcome in nl.predict([project])]
+    ['analysed']
     """
-    loaded, out = load_model(model), Path(out).resolve()
+    given = _project_or_slides(inputs)
+    if isinstance(given, Project):
+        model = given.models.find(model) if model else given.models.source(given.models.current)
+    model = model or "default"
+    loaded = load_model(model)
     source = "default" if model == "default" else str(Path(model).resolve())
-    slides = find_inputs(inputs)
-    # The claim lasts until the table is written, so that no other run can make a row untrue before then.
-    with claim_folders(slides, out, progress) as folders:
-        jobs = [
-            Job(slide, folder, source, loaded.card.identity, mpp, gradcam, device, guesses, unjudged)
-            for slide, folder in zip(slides, folders, strict=True)
-        ]
-        finished = {}
-        with closing(run_jobs(jobs, scheduler=scheduler, progress=progress)) as running:
-            for outcome in running:
-                finished[outcome.job.folder] = outcome
-                on_outcome(outcome)
-        outcomes = [finished[folder] for folder in folders]
-        write_cohort_table(out / TABLE, outcomes, loaded.classes)
-    return outcomes
+    like = Job(Path(), Path(), source, loaded.card.identity, mpp, gradcam, device, guesses, unjudged)
+    if not isinstance(given, Project):
+        if out is None:
+            raise LymphomaError("Say where the results go, with --out. Only a project can keep them itself.")
+        jobs = [replace(like, slide=slide) for slide in given]
+        return run_into_folders(jobs, Path(out), loaded.classes, scheduler, progress, on_outcome)
+    if mpp is not None:
+        raise LymphomaError("A project has a pixel size for each slide; set it there, and leave out --mpp.")
+    if out is not None:
+        return project_runs.with_folders(given, loaded, like, Path(out), scheduler, progress, on_outcome)
+    if gradcam or guesses or unjudged or scheduler:
+        raise LymphomaError("--gradcam, --guesses, --unjudged and --scheduler need --out.")
+    return project_runs.in_place(given, loaded, like, progress, on_outcome)

@@ -47,6 +47,8 @@ class Job:
     """
     feature_folder: Path | None = None
     """Where to keep the slide's features. Without one they go in the shared cache."""
+    open: Callable[[], Slide] | None = None
+    """Opens the slide, for a project, which checks its content. It must pickle too."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ def run_job(job: Job, progress: Progress = silent) -> Outcome:
     """Do a job, unless its folder has the result already. A failure is returned, not raised."""
     try:
         model = _model(job.model, job.model_identity)
-        with open_slide(job.slide, job.mpp) as slide:
+        with job.open() if job.open else open_slide(job.slide, job.mpp) as slide:
             return _run(job, replace(slide, feature_folder=job.feature_folder), model, progress)
     except CancelledError:
         raise

@@ -6,6 +6,7 @@ from typing import Any, Self
 from tqdm import tqdm
 
 from napari_lymphoma.base.progress import Step
+from napari_lymphoma.cli.terminal import printable, warn
 
 
 class Bars:
@@ -28,9 +29,9 @@ class Bars:
             self.__exit__()
             self._stage = step.stage
             if step.total and sys.stderr.isatty():
-                self._bar = tqdm(desc=step.stage, total=step.total, leave=False, unit="")
+                self._bar = tqdm(desc=printable(step.stage), total=step.total, leave=False, unit="")
             else:
-                print(step.stage, file=sys.stderr)
+                warn(step.stage)
         if self._bar is not None:
             if step.losses:
                 self._bar.set_postfix_str(f"validation loss {step.losses[-1][1]:.4g}", refresh=False)

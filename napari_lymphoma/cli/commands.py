@@ -2,29 +2,30 @@
 
 import os
 import platform
-import sys
 import tempfile
 from importlib import import_module
 from pathlib import Path
+from typing import Literal
 
 import napari_lymphoma as api
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import cache_folder, data_folder, readable
 from napari_lymphoma.base.versions import versions
 from napari_lymphoma.batch.cohort import TABLE, Outcome
+from napari_lymphoma.cli import projects
 from napari_lymphoma.cli.bars import Bars
+from napari_lymphoma.cli.terminal import say, show_facts, warn
 from napari_lymphoma.features import cache as feature_cache
 from napari_lymphoma.features import foundation
 from napari_lymphoma.features.devices import gpus
 from napari_lymphoma.models.model_file import SUFFIX
+from napari_lymphoma.project.opening import as_project
+from napari_lymphoma.project.training_data import read_project
 from napari_lymphoma.slides import samples
 from napari_lymphoma.slides.opening import SUFFIXES
 from napari_lymphoma.training.recipes import recipe_names
 
-
-def _show(facts: dict[str, str]) -> None:
-    for key, text in facts.items():
-        print(f"{key}: {text}")
+DEMO_PROJECT, DEMO_MODEL = "project", "Synthetic demo"
 
 
 def _check_writable(folder: Path) -> None:
@@ -43,7 +44,19 @@ def _has_display() -> bool:
     return bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")) and not offscreen
 
 
-def view(files: list[Path]) -> None:
+def _samples(data: Path, source: api.Project | None, label_column: str) -> list[api.Sample]:
+    if source is None:
+        return api.read_data(data, label_column)
+    found = read_project(source, label_column)
+    warn(*found.notes)
+    return found.samples
+
+
+def _model(name: str, source: api.Project | None) -> api.Model:
+    return api.load_model(source.models.find(name) if source else name)
+
+
+def view(files: list[Path], remember: bool = True) -> None:
     if not _has_display():
         raise LymphomaError("There is no display to open a window on; `predict` works without one.")
     # By name, because nothing below the viewer may depend on Qt.
@@ -51,13 +64,22 @@ def view(files: list[Path]) -> None:
         launch = import_module("napari_lymphoma.viewer.plugin.launch")
     except ImportError as error:
         raise LymphomaError(f"The window needs Qt; install the `all` extra ({error}).") from error
-    launch.run(files)
+    launch.run(files, remember=remember)
+
+
+def project(folder: Path, add: list[Path] | None, table: Path | None) -> int:
+    opened = api.open_project(folder, create=True)
+    # Slides first, so that the table can give them by name.
+    has_added = projects.add_slides(opened, add) if add else True
+    has_described = projects.add_table(opened, table) if table else True
+    projects.list_cases(opened)
+    return int(not (has_added and has_described))
 
 
 def predict(
     inputs: list[Path],
-    out: Path,
-    model: str | Path = "default",
+    out: Path | None,
+    model: str | Path | None = None,
     mpp: float | None = None,
     gradcam: bool = False,
     guesses: bool = False,
@@ -65,64 +87,84 @@ def predict(
     scheduler: str | None = None,
     device: str = "auto",
 ) -> int:
-    _check_writable(out)
+    if out:
+        _check_writable(out)
     with Bars() as bars:
 
         def report(outcome: Outcome) -> None:
             bars.__exit__()
             if outcome.error:
-                print(outcome.error, file=sys.stderr)
+                warn(outcome.error)
                 return
             summary = outcome.summary
             assumed = f" Scale assumed: {summary['mpp']:g} µm/px." * (summary["mpp_source"] == "assumed")
             unreadable = summary["excluded_tiles"].get("unreadable")
             damage = f" {unreadable} tiles could not be decoded." if unreadable else ""
             earlier = " (Finished earlier.)" * (outcome.status == "skipped")
-            print(f"{readable(outcome.job.folder.name)}: {summary['message']}{assumed}{damage}{earlier}")
+            name = outcome.job.folder.name if out else summary["slide"]
+            say(f"{name}: {summary['message']}{assumed}{damage}{earlier}")
 
         outcomes = api.predict(
             inputs, out, model, mpp=mpp, gradcam=gradcam, guesses=guesses, unjudged=unjudged,
             device=device, scheduler=scheduler, progress=bars, on_outcome=report,
         )  # fmt: skip
     for about in [outcome.summary["model"] for outcome in outcomes if outcome.summary][:1]:
-        print(f"{about['name']}: {about['accuracy']}")
+        say(f"{about['name']}: {about['accuracy']}")
     failed = sum(bool(outcome.error) for outcome in outcomes)
-    print(f"{len(outcomes) - failed} of {len(outcomes)} done; see {out / TABLE}.")
+    where = f"see {out / TABLE}" if out else "the project has the results"
+    say(f"{len(outcomes) - failed} of {len(outcomes)} done; {where}.")
     return int(failed > 0)
 
 
 def train(
     data: Path, out: Path, recipe: str, parent: str | None, forget: bool, label_column: str, device: str
 ) -> None:
-    start = api.load_model(parent) if parent else api.load_recipe(recipe)
-    labelled = api.read_data(data, label_column)
+    source = as_project(data)
+    start = _model(parent, source) if parent else api.load_recipe(recipe)
+    labelled = _samples(data, source, label_column)
     if out.is_dir():
         raise LymphomaError(f"{out} is a folder; --out needs a file name, such as model{SUFFIX}.")
     _check_writable(out.parent)
     with Bars() as bars:
         model = api.train(
-            labelled, start, name=out.stem, keep_old_data=not forget, device=device, progress=bars
+            labelled,
+            start,
+            name=readable(out.stem),
+            keep_old_data=not forget,
+            label_store=source.labels.identity() if source else None,
+            device=device,
+            progress=bars,
         )
     api.save_model(model, out)
-    _show(model.facts())
+    show_facts(model.facts())
     if model.card.before:
-        _show({"Before": str(model.card.before), "After": str(model.card.after)})
+        show_facts({"Before": str(model.card.before), "After": str(model.card.after)})
+    if source:
+        source.models.add(model)
+        say(f"{source.name} now has this model too. Its current model is unchanged.")
 
 
 def evaluate(
-    data: Path, out: Path, recipe: str | None, model: str | None, split: str, label_column: str, device: str
+    data: Path,
+    out: Path,
+    recipe: str | None,
+    model: str | None,
+    split: Literal["case", "image", "tile"],
+    label_column: str,
+    device: str,
 ) -> None:
-    labelled = api.read_data(data, label_column)
+    source = as_project(data)
+    labelled = _samples(data, source, label_column)
     _check_writable(out)
     with Bars() as bars:
         if model:
-            result = api.evaluate_model(labelled, api.load_model(model), device=device, progress=bars)
+            result = api.evaluate_model(labelled, _model(model, source), device=device, progress=bars)
         else:
             result = api.evaluate_recipe(
-                labelled, api.load_recipe(recipe), split, device=device, progress=bars
+                labelled, api.load_recipe(recipe or "default"), split, device=device, progress=bars
             )
         metrics = api.write_evaluation(result, out, bars)
-    print("\n".join(metrics["warnings"] or [metrics["split_description"]]))
+    say(*metrics["warnings"] or [metrics["split_description"]])
     for level, models in metrics["levels"].items():
         accuracy = models["ensemble"]["accuracy"]
         print(
@@ -130,7 +172,7 @@ def evaluate(
                 level, accuracy["value"], *accuracy["interval"]
             )
         )
-    print("\n".join(filter(None, [*metrics["notes"], metrics["caution"], f"See {out / 'report.html'}."])))
+    say(*filter(None, [*metrics["notes"], metrics["caution"], f"See {out / 'report.html'}."]))
 
 
 def recipes() -> None:
@@ -140,23 +182,25 @@ def recipes() -> None:
 
 def info(file: str | None) -> None:
     if file is None:
-        _show(versions() | {"Python": platform.python_version(), "Devices": ", ".join((*gpus(), "cpu"))})
-        _show({"Labels and models": str(data_folder())})
+        show_facts(versions() | {"Python": platform.python_version(), "Devices": ", ".join((*gpus(), "cpu"))})
+        show_facts({"Labels and models": str(data_folder())})
         cache(clear=False)
+    elif file != "default" and (opened := as_project(file)):
+        projects.describe_project(opened)
     elif Path(file).suffix.lower() in SUFFIXES or (Path(file).is_dir() and file != "default"):
         with api.open_slide(file) as slide:
             about = slide.description
             levels = ", ".join(f"{width} x {height}" for width, height in about.sizes)
-            _show({"Slide": slide.name, "Format": about.format, "Levels": levels})
-            _show({"Pixel size": str(slide.scale or "unknown")})
+            show_facts({"Slide": slide.name, "Format": about.format, "Levels": levels})
+            show_facts({"Pixel size": str(slide.scale or "unknown")})
             if about.bounds:
-                _show({"Bounds": "x={}, y={}, {} x {}".format(*about.bounds)})
+                show_facts({"Bounds": "x={}, y={}, {} x {}".format(*about.bounds)})
             for note in about.notes:
-                _show({"Note": note})
+                show_facts({"Note": note})
             if about.problem:
-                _show({"Cannot be analysed": f"it {about.problem}"})
+                show_facts({"Cannot be analysed": f"it {about.problem}"})
     else:
-        _show(api.load_model(file).facts())
+        show_facts(api.load_model(file).facts())
 
 
 def fetch(name: str, folder: Path | None) -> None:
@@ -171,26 +215,33 @@ def cache(clear: bool) -> None:
     print(f"Feature cache: {used:.1f} MB of {limit:.0f} MB, in {cache_folder()}")
 
 
+def _synthetic_model(own: api.Project, slide: Path, annotations: Path) -> api.Model:
+    """Fitted once, or each run of the demo would leave another model in its project."""
+    for identity, card in own.models.cards().items():
+        if card.name == DEMO_MODEL:
+            return own.models.load(identity)
+    labelled = [api.Sample(slide, annotations=tuple(api.read_annotations(annotations)))]
+    with Bars() as bars:
+        return api.train(labelled, api.load_model(), name=DEMO_MODEL, keep_old_data=False, progress=bars)
+
+
 def demo(out: Path) -> int:
     _check_writable(out)
-    model = None
+    own = api.open_project(out / DEMO_PROJECT, create=True)
     try:
-        slides = samples.nia_fields()
+        slides, model = samples.nia_fields(), api.load_model()
         print(samples.NIA_NOTE)
     except LymphomaError as error:
-        print(
+        say(
             f"{error} Using the synthetic slide instead: it is drawn, not tissue, "
             "and a model is fitted to its annotations."
         )
         slide, annotations = samples.synthetic_slide()
-        labelled = [api.Sample(slide, annotations=tuple(api.read_annotations(annotations)))]
-        with Bars() as bars:
-            trained = api.train(
-                labelled, api.load_model(), name="Synthetic demo", keep_old_data=False, progress=bars
-            )
-        slides, model = [slide], out / f"synthetic{SUFFIX}"
-        api.save_model(trained, model)
-    status = predict(slides, out, model or "default", gradcam=True)
+        slides, model = [slide], _synthetic_model(own, slide, annotations)
+        api.save_model(model, out / f"synthetic{SUFFIX}")
+    own.add(slides)
+    own.models.choose(own.models.add(model))
+    status = predict([own.folder], out, gradcam=True)
     if _has_display():
-        view(slides)
+        view([own.folder, *slides], remember=False)
     return status

@@ -9,8 +9,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from napari_lymphoma.base.errors import LymphomaError, describe
+from napari_lymphoma.cli.terminal import warn
 
-DATA_HELP = "a manifest.csv (file,label,case), its folder, or a folder of class folders"
+DATA_HELP = "a project, a manifest.csv (file,label,case), its folder, or a folder of class folders"
+MODEL_HELP = "a model file, default, or the name of one of the project's models"
 
 
 def _pixel_size(text: str) -> float:
@@ -33,14 +35,30 @@ def _parser() -> argparse.ArgumentParser:
     demo.add_argument("--out", type=Path, default=Path("lymphoma-demo"), metavar="DIR")
 
     view = command("view", "napari with the docks open")
-    view.add_argument("files", nargs="*", type=Path, metavar="FILE")
+    view.add_argument("files", nargs="*", type=Path, metavar="FILE", help="slides, and a project's folder")
+
+    project = command("project", "make or extend a project, and list its cases")
+    project.add_argument("folder", type=Path, metavar="DIR")
+    project.add_argument(
+        "--add", nargs="+", action="extend", type=Path, metavar="INPUT", help="slides, folders or .txt lists"
+    )
+    project.add_argument(
+        "--table",
+        type=Path,
+        metavar="FILE",
+        help="a CSV file with file, and any of case, stain, diagnosis, site, mpp, note, annotations",
+    )
 
     predict = command("predict", "analyse slides into a folder each")
     predict.add_argument(
-        "inputs", nargs="+", type=Path, metavar="INPUT", help="a slide, a folder, or a .txt list"
+        "inputs",
+        nargs="+",
+        type=Path,
+        metavar="INPUT",
+        help="a slide, a folder or a .txt list; or one project",
     )
-    predict.add_argument("--out", type=Path, required=True, metavar="DIR")
-    predict.add_argument("--model", default="default", metavar="M", help="a model file, or default")
+    predict.add_argument("--out", type=Path, metavar="DIR", help="needed unless the input is a project")
+    predict.add_argument("--model", metavar="M", help=MODEL_HELP)
     predict.add_argument("--mpp", type=_pixel_size, metavar="F", help="µm/px, in place of what the files say")
     predict.add_argument("--gradcam", action="store_true", help="also write gradcam.ome.tif")
     predict.add_argument(
@@ -70,18 +88,21 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--out", type=Path, required=True, metavar="DIR")
     subject = evaluate.add_mutually_exclusive_group(required=True)
     subject.add_argument("--recipe", metavar="R")
-    subject.add_argument("--model", metavar="M")
+    subject.add_argument("--model", metavar="M", help=MODEL_HELP)
     evaluate.add_argument("--split", choices=["case", "image", "tile"], default="case", help="for --recipe")
 
     for learning in (train, evaluate):
         learning.add_argument(
-            "--label-column", default="label", metavar="NAME", help="the manifest's class column"
+            "--label-column",
+            default="label",
+            metavar="NAME",
+            help="the manifest's class column; for a project, diagnosis leaves out its labels",
         )
     for running in (predict, train, evaluate):
         running.add_argument("--device", default="auto", metavar="D", help="auto, cpu, cuda, cuda:N or mps")
 
     command("recipes", "list the built-in recipes")
-    info = command("info", "describe a slide or a model; with no file, the installation")
+    info = command("info", "describe a slide, a model or a project; with no file, the installation")
     info.add_argument("file", nargs="?", metavar="FILE")
     fetch = command("fetch", "show a foundation model's licence, and download it")
     fetch.add_argument("name", metavar="NAME")
@@ -94,15 +115,19 @@ def _parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A redirected Windows console cannot print every name.
         sys.stdout.reconfigure(errors="backslashreplace")
-    options = vars(_parser().parse_args(arguments))
+    parser = _parser()
+    options = vars(parser.parse_args(arguments))
     # tifffile logs its own account of a damaged file, which would bury ours.
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
     from napari_lymphoma.cli import commands
+    from napari_lymphoma.project.opening import is_project
 
+    if options["command"] == "predict" and not (options["out"] or any(map(is_project, options["inputs"]))):
+        parser.error("predict needs --out, unless its input is a project")
     try:
         return int(getattr(commands, options.pop("command"))(**options) or 0)
     except (LymphomaError, OSError) as error:
-        print(describe(error), file=sys.stderr)
+        warn(*describe(error).split("\n"))
         return 1
     except KeyboardInterrupt:
         print("Stopped. Run the same command again to go on.", file=sys.stderr)

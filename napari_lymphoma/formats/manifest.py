@@ -147,37 +147,7 @@ def _from_manifest(path: Path, label_column: str) -> list[Sample]:
 
 
 def read_data(data: str | Path, label_column: str = "label") -> list[Sample]:
-    """List the labelled images of a data set, for training or evaluation.
-
-    Parameters
-    ----------
-    data : str or Path
-        A manifest (a CSV file with the columns ``file`` and ``label``, and optionally ``case``, ``mpp``,
-        ``annotations``, ``site`` and ``stain``), a folder that holds a ``manifest.csv``, or a folder with
-        a subfolder of images for each class.
-    label_column : str, optional
-        The manifest's column of classes.
-
-    Returns
-    -------
-    list of Sample
-        One for each image.
-
-    Raises
-    ------
-    LymphomaError
-        If there are no images, or a row is faulty. The message names the row.
-
-    Examples
-    --------
-    >>> from pathlib import Path
-    >>> from PIL import Image
-    >>> import napari_lymphoma as nl
-    >>> Image.new("RGB", (224, 224), "purple").save("a.png")
-    >>> _ = Path("manifest.csv").write_text("file,label,case\\na.png,FL,patient-1")
-    >>> [(sample.name, sample.label, sample.case) for sample in nl.read_data("manifest.csv")]
-    [('a.png', 'FL', 'patient-1')]
-    """
+    """The images of a manifest or of class folders. The public `read_data` also takes a project."""
     path = Path(data)
     if not path.exists():
         raise LymphomaError(f"The data set {path} does not exist.")

@@ -2,23 +2,23 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from filelock import FileLock
-from pydantic import Field, PositiveFloat, ValidationError
+from pydantic import Field, PositiveFloat, ValidationError, model_validator
 
 from napari_lymphoma.base.errors import LymphomaError, first_problem
 from napari_lymphoma.base.files import check_version, read_text, write_text
 from napari_lymphoma.base.schema import Record
+from napari_lymphoma.project.stored import DAMAGE, locked
 
 FORMAT_VERSION = 1
 INDEX = "project.json"
 MAX_BYTES = 128 << 20
-LOCK_SECONDS = 30
 # An identity becomes a file name, so a project from elsewhere must not be able to make it a path.
-Identity = Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
+IDENTITY = r"[A-Za-z0-9_-]{1,64}"
+Identity = Annotated[str, Field(pattern=f"^{IDENTITY}$")]
 
 
 class Answer(Record):
@@ -93,12 +93,24 @@ class Entry(Record):
             return None
         return found if (found.mpp, found.mask_digest) == (self.mpp, self.mask_digest) else None
 
+    def shown_model(self, current: str) -> str:
+        """The model whose answer is shown for it, given the project's current one."""
+        is_answered_by_another = self.answers and current not in self.answers
+        return self.model or (list(self.answers)[-1] if is_answered_by_another else current)
+
 
 class Contents(Record):
     format_version: int = FORMAT_VERSION
     slides: dict[Identity, Entry] = {}
     sources: dict[str, bool] = {}
     """Training data other than labels, and whether each is ticked: see `training_data`."""
+
+    @model_validator(mode="after")
+    def _is_filed_by_identity(self) -> Self:
+        for identity, entry in self.slides.items():
+            if entry.identity != identity:
+                raise ValueError(f"the slide {entry.identity} is listed as {identity}")
+        return self
 
 
 class Index:
@@ -118,7 +130,7 @@ class Index:
             stored = json.loads(text)
             check_version(stored.get("format_version"), FORMAT_VERSION, str(self.path))
             return Contents.model_validate(stored)
-        except (ValueError, AttributeError) as error:
+        except DAMAGE as error:
             cause = first_problem(error) if isinstance(error, ValidationError) else error
             raise LymphomaError(f"{self.path} is damaged ({cause}); it has been left as it is.") from error
 
@@ -128,8 +140,8 @@ class Index:
         write_text(self.path, text)
         self._parsed = text, contents
 
-    def locked(self) -> FileLock:
-        return FileLock(self.path.with_suffix(".lock"), timeout=LOCK_SECONDS)
+    def locked(self) -> AbstractContextManager[None]:
+        return locked(self.path.with_suffix(".lock"))
 
     @contextmanager
     def changing(self) -> Iterator[Contents]:

@@ -72,7 +72,12 @@ def edited(
     kept = [label for label in labels if label.key not in remove]
     known = set(kept)  # The same file taken twice changes nothing.
     pieces = (piece for label in resolve_nesting(add) for piece in _pieces(label, label.geometry))
-    new = [piece for piece in pieces if piece not in known]
+    new, keys = [], {label.key for label in kept}
+    for piece in pieces:
+        if piece not in known:
+            # Undo goes by key, so no two labels may share one.
+            new.append(replace(piece, key=uuid.uuid4().hex) if piece.key in keys else piece)
+            keys.add(new[-1].key)
     after = _cut(kept, new, erase) + [piece for piece in new if not piece.on_grid]
     for piece in new:
         if piece.on_grid:

@@ -7,25 +7,25 @@ import json
 import re
 import uuid
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import shapely
-from filelock import FileLock
 from shapely.geometry import shape
 
 from napari_lymphoma.analysis.tiles.overlay import class_colours
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import write_text
-from napari_lymphoma.project.index import LOCK_SECONDS
 from napari_lymphoma.project.label_edits import Difference, edited
-from napari_lymphoma.project.stored import read_json
+from napari_lymphoma.project.stored import locked, read_json
 from napari_lymphoma.slides.annotations import Annotation
 from napari_lymphoma.training.samples import check_class_name
 
 LABELS, LABELS_VERSION = "labels.json", 2
 CLASSES_VERSION = STORE_VERSION = 1
+COLOUR = "#[0-9a-fA-F]{6}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +40,31 @@ class _Change:
         slides = {identity: difference.reversed() for identity, difference in self.slides.items()}
         return _Change(slides, (self.classes[1], self.classes[0]) if self.classes else None)
 
+    def changes_a_class_of(self, other: "_Change") -> bool:
+        """Whether it adds or drops a class that the other's labels have."""
+        names = self.classes[0].keys() ^ self.classes[1].keys() if self.classes else set()
+        steps = other.slides.values()
+        return any(label.label in names for step in steps for label in (*step.removed, *step.added))
+
 
 def _next_change(changes: list[_Change], identity: str) -> _Change | None:
     """The latest on this slide. A change of classes is on every slide, while nothing has followed it."""
     if changes and changes[-1].classes:
         return changes[-1]
-    return next((change for change in reversed(changes) if identity in change.slides), None)
+    own = next((change for change in reversed(changes) if identity in change.slides), None)
+    if own is None:
+        return None
+    # To step past a class's renaming would bring its other name back.
+    later = changes[changes.index(own) + 1 :]
+    return next((change for change in later if change.changes_a_class_of(own)), own)
+
+
+def _classes(stored: dict[str, Any]) -> dict[str, str]:
+    classes = dict(stored["classes"])
+    for colour in classes.values():
+        if not re.fullmatch(COLOUR, colour):
+            raise ValueError(f"{colour} is not a colour")
+    return classes
 
 
 def _annotations(stored: dict[str, Any]) -> tuple[Annotation, ...]:
@@ -68,8 +87,8 @@ class Labels:
     def _path(self, identity: str) -> Path:
         return self._project / "slides" / identity / LABELS
 
-    def _locked(self) -> FileLock:
-        return FileLock(self._project / "labels.lock", timeout=LOCK_SECONDS)
+    def _locked(self) -> AbstractContextManager[None]:
+        return locked(self._project / "labels.lock")
 
     def identity(self) -> str:
         """Marks these labels in a model, so that retraining can take back those since deleted."""
@@ -110,9 +129,7 @@ class Labels:
     def classes(self) -> dict[str, str]:
         """Name -> colour."""
         path = self._project / "classes.json"
-        return (
-            read_json(path, CLASSES_VERSION, lambda stored: dict(stored["classes"])) if path.exists() else {}
-        )
+        return read_json(path, CLASSES_VERSION, _classes) if path.exists() else {}
 
     def _save_classes(self, classes: dict[str, str]) -> None:
         stored = {"format_version": CLASSES_VERSION, "classes": classes}
@@ -130,7 +147,7 @@ class Labels:
         classes, name = self.classes(), name.strip()
         if known := next((known for known in classes if known.casefold() == name.casefold()), None):
             return known
-        if not re.fullmatch("#[0-9a-fA-F]{6}", colour or "") or colour in classes.values():
+        if not re.fullmatch(COLOUR, colour or "") or colour in classes.values():
             colour = class_colours([name], classes)[name]
         self._save_classes(classes | {name: str(colour)})
         return name
@@ -141,7 +158,10 @@ class Labels:
             return self._ensure_class(name)
 
     def recolour_class(self, name: str, colour: str) -> None:
+        if not re.fullmatch(COLOUR, colour):
+            raise LymphomaError(f"'{colour}' is not a colour such as #e69f00.")
         with self._locked():
+            name = self._ensure_class(name)
             self._save_classes(self.classes() | {name: colour})
 
     def rename_class(self, old: str, new: str | None) -> None:
@@ -152,6 +172,8 @@ class Labels:
             if new is not None:
                 check_class_name(new)
                 new = {name.casefold(): name for name in others}.get(new.strip().casefold(), new.strip())
+            if new == old:
+                return
             slides = {}
             for identity in self.labelled():
                 if affected := tuple(label for label in self.read(identity) if label.label == old):
@@ -169,6 +191,7 @@ class Labels:
         erase: shapely.Geometry | None = None,
     ) -> None:
         """Remove labels by key, erase an area, and add labels, which replace other classes under them."""
+        add = [label for label in add if not label.predicted]
         with self._locked():
             if difference := edited(self.read(identity), self._with_known_classes(add), set(remove), erase):
                 self._record(_Change({identity: difference}))
@@ -176,11 +199,19 @@ class Labels:
     def _apply(self, change: _Change) -> None:
         if change.classes:
             before, after = change.classes
-            added_since = {name: colour for name, colour in self.classes().items() if name not in before}
-            self._save_classes(after | added_since)
+            now = self.classes()
+            # Both names are listed meanwhile, so that a program that is killed leaves no label unlisted.
+            self._save_classes(after | now)
         for identity, difference in change.slides.items():
             added = tuple(self._with_known_classes(difference.added))
             self._save(identity, Difference(difference.removed, added).applied_to(self.read(identity)))
+        if change.classes:
+            # Another window may have used a class since.
+            used = {label.label for identity in self.labelled() for label in self.read(identity)}
+            dropped = before.keys() - after.keys() - used
+            self._save_classes(
+                {name: colour for name, colour in (after | now).items() if name not in dropped}
+            )
 
     def _record(self, change: _Change) -> None:
         self._apply(change)

@@ -5,15 +5,18 @@ That store had no index. Each slide's `labels.json` held its path, case and pixe
 """
 
 import logging
+import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import replacing
 from napari_lymphoma.formats.tilemap_file import load_tilemap
 from napari_lymphoma.models.model_file import SUFFIX
-from napari_lymphoma.project.index import Contents, Entry, Index
-from napari_lymphoma.project.labels import LABELS
+from napari_lymphoma.project.index import IDENTITY, Contents, Entry, Index
+from napari_lymphoma.project.labels import LABELS, LABELS_VERSION
 from napari_lymphoma.project.places import relative_to
 from napari_lymphoma.project.results import answer_of, result_path
 from napari_lymphoma.project.stored import read_json
@@ -23,33 +26,46 @@ OLD_RESULT, OLD_TICKS, OLD_FOLDER_MARK = "result.tilemap", "training.json", "fol
 log = logging.getLogger(__name__)
 
 
-def _described(project: Path, stored: dict[str, Any]) -> Entry:
+def _described(project: Path, folder: Path, stored: dict[str, Any]) -> Entry | None:
+    if stored["format_version"] > 1:  # Of a project that has lost its index.
+        return None
     path = stored["path"]
     return Entry(
-        **{key: stored[key] for key in ("identity", "name", "case", "mpp")},
+        identity=folder.name,
+        **{key: stored[key] for key in ("name", "case", "mpp")},
         path=path and relative_to(project, Path(path)),
         last_seen=path,
     )
 
 
-def _with_result(folder: Path, entry: Entry | None) -> Entry:
-    result = load_tilemap(folder / OLD_RESULT)
-    name, model = result.about.slide, result.about.card.identity
-    with replacing(result_path(folder, model, result.about.complete)) as scratch:
+def _with_result(folder: Path, result: TileMap, entry: Entry | None) -> Entry:
+    about, model = result.about, result.about.card.identity
+    with replacing(result_path(folder, model, about.complete)) as scratch:
         scratch.write_bytes((folder / OLD_RESULT).read_bytes())
-    entry = entry or Entry(identity=folder.name, name=name, case=case_from_name(name))
-    return entry.changed(model=model, answers={model: answer_of(result, "")} if result.about.complete else {})
+    entry = entry or Entry(identity=folder.name, name=about.slide, case=case_from_name(about.slide))
+    if entry.last_seen:  # So that a copy of a large slide keeps the result.
+        entry = entry.changed(revision=about.revision, file_revision=about.revision)
+    return entry.changed(model=model, answers={model: answer_of(result, "")} if about.complete else {})
 
 
 def _entry(project: Path, folder: Path) -> Entry | None:
-    """A damaged file is left where it is, and must not keep her from the other slides."""
-    entry = None
+    """A damaged file is left where it is, and must not keep her from the rest."""
+    entry, result, problem = None, None, ""
     try:
         if (folder / LABELS).exists():
-            entry = read_json(folder / LABELS, 1, lambda stored: _described(project, stored))
-        return _with_result(folder, entry) if (folder / OLD_RESULT).exists() else entry
+            entry = read_json(folder / LABELS, LABELS_VERSION, partial(_described, project, folder))
     except LymphomaError as error:
-        return (entry or Entry(identity=folder.name, name=folder.name)).changed(problem=str(error))
+        problem = str(error)
+    try:
+        if (folder / OLD_RESULT).exists():
+            result = load_tilemap(folder / OLD_RESULT)
+    except LymphomaError as error:
+        problem = problem or str(error)
+    if result is not None:
+        entry = _with_result(folder, result, entry)
+    if entry is None and (problem or (folder / LABELS).exists()):
+        entry = Entry(identity=folder.name, name=folder.name)
+    return entry and entry.changed(problem=problem)
 
 
 def _ticks(path: Path) -> dict[str, bool]:
@@ -69,7 +85,7 @@ def start_index(index: Index) -> None:
     has_trained = any(project.glob(f"models/*{SUFFIX}"))
     slides = {}
     for folder in sorted(project.glob("slides/[!.]*/")):
-        if entry := _entry(project, folder):
+        if re.fullmatch(IDENTITY, folder.name) and (entry := _entry(project, folder)):
             was_taught = has_trained and (folder / LABELS).exists()
             slides[entry.identity] = entry.changed(train=ticks.get(entry.identity, was_taught or None))
     sources = {

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from dataclasses import replace
 from functools import cache, lru_cache
 from importlib import resources
@@ -12,9 +13,11 @@ from napari_lymphoma.base.files import write_text
 from napari_lymphoma.models.card import Card
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.models.model_file import SUFFIX, load_model, read_card, save_model
+from napari_lymphoma.project.index import IDENTITY
 from napari_lymphoma.project.stored import read_json
 
 FORMAT_VERSION = 1
+SHORT_IDENTITY = 8
 log = logging.getLogger(__name__)
 
 
@@ -29,15 +32,27 @@ def bundled_identity() -> str:
     return _bundled_card().identity
 
 
+def _version(path: Path) -> tuple[int, ...]:
+    """The time alone would miss a renaming on a disk that counts whole seconds."""
+    status = path.stat()
+    return status.st_mtime_ns, status.st_ino, status.st_size
+
+
 @lru_cache(2)
-def _load(path: Path, modified: int) -> Model:
+def _load(path: Path, version: tuple[int, ...]) -> Model:
     """Going from slide to slide, and analysing in the background, must not read the file each time."""
+    _card(path, version)
     return load_model(path)
 
 
 @lru_cache(256)
-def _card(path: Path, modified: int) -> Card:
-    return read_card(path)
+def _card(path: Path, version: tuple[int, ...]) -> Card:
+    card = read_card(path)
+    if card.identity != path.stem:
+        raise LymphomaError(
+            f"{path} is not filed under its own identity; move it out, and load it from there."
+        )
+    return card
 
 
 class Models:
@@ -51,15 +66,17 @@ class Models:
         return self._folder / f"{identity}{SUFFIX}"
 
     def __contains__(self, identity: object) -> bool:
-        return self._path(str(identity)).is_file() or identity == bundled_identity()
+        if not (isinstance(identity, str) and re.fullmatch(IDENTITY, identity)):
+            return False
+        return self._path(identity).is_file() or identity == bundled_identity()
 
     def cards(self) -> dict[str, Card]:
         """By identity: the bundled model, then the others from the oldest."""
         found = []
         for path in self._folder.glob(f"[!.]*{SUFFIX}"):
             try:
-                found.append(_card(path, path.stat().st_mtime_ns))
-            except LymphomaError as error:
+                found.append(_card(path, _version(path)))
+            except (LymphomaError, FileNotFoundError) as error:
                 log.warning("%s", error)
         found.sort(key=lambda card: card.created)
         return {card.identity: card for card in (_bundled_card(), *found)}
@@ -73,7 +90,22 @@ class Models:
     def load(self, identity: str | None = None) -> Model:
         """One of the models; by default, the one in use."""
         source = self.source(identity or self.current)
-        return load_model() if source == "default" else _load(Path(source), Path(source).stat().st_mtime_ns)
+        return load_model() if source == "default" else _load(Path(source), _version(Path(source)))
+
+    def find(self, given: str | Path) -> str:
+        """What `load_model` takes for `default`, a file, or the name or identity of one of these."""
+        if given == "default" or Path(given).is_file():
+            return str(given)
+        cards, text = self.cards().values(), " ".join(str(given).split()).casefold()
+        found = [card for card in cards if card.name.casefold() == text]
+        if not found and len(text) >= SHORT_IDENTITY:
+            found = [card for card in cards if card.identity.startswith(text)]
+        if len(found) == 1:
+            return self.source(found[0].identity)
+        listed = ", ".join(f"{card.name} ({card.identity[:SHORT_IDENTITY]})" for card in found or cards)
+        if found:
+            raise LymphomaError(f"{len(found)} models are called '{given}'; give a code instead: {listed}.")
+        raise LymphomaError(f"'{given}' is neither a model file nor one of the project's models: {listed}.")
 
     def add(self, model: Model) -> str:
         """Keep a copy in the project, and return its identity."""
@@ -84,11 +116,14 @@ class Models:
     @property
     def current(self) -> str:
         """The identity of the model that new slides get."""
-        if self._choice.exists():
+        if not self._choice.exists():
+            return bundled_identity()
+        try:
             chosen = read_json(self._choice, FORMAT_VERSION, lambda stored: Path(stored["model"]).stem)
-            if chosen in self:
-                return chosen
-        return bundled_identity()
+        except LymphomaError as error:  # Choosing again mends it, so it must not keep the project shut.
+            log.warning("%s The bundled model is used until another is chosen.", error)
+            return bundled_identity()
+        return chosen if chosen in self else bundled_identity()
 
     def choose(self, identity: str) -> None:
         stored = {"format_version": FORMAT_VERSION, "model": Path(self.source(identity)).name}
@@ -103,7 +138,7 @@ class Models:
         path, name = self._own_path(identity), " ".join(name.split())
         if not name:
             raise LymphomaError("A model needs a name.")
-        model = load_model(path)
+        model = self.load(identity)
         save_model(replace(model, card=model.card.model_copy(update={"name": name})), path)
 
     def delete(self, identity: str) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import readable
-from napari_lymphoma.project.index import Entry
+from napari_lymphoma.project.index import INDEX, Entry
 from napari_lymphoma.slides.opening import open_slide
 from napari_lymphoma.slides.slide import Slide
 
@@ -60,8 +60,19 @@ def open_file(project: Path, entry: Entry) -> Slide:
     raise error
 
 
+def is_there(project: Path, entry: Entry) -> bool:
+    """Whether the slide is where the entry says, and opens."""
+    try:
+        open_file(project, entry).close()
+    except LymphomaError:
+        return False
+    return True
+
+
 def open_as_filed(project: Path, entry: Entry) -> Slide:
     """As `Project.open`, but it writes nothing, so that a worker on another machine can call it."""
+    if not (project / INDEX).exists():  # Its mask would be taken to be absent.
+        raise LymphomaError(f"The worker for {entry.name} cannot see the project at {project}.")
     slide = open_file(project, entry)
     return replace(slide, revision=revision_of(entry, slide.path, slide.revision)).with_mpp(entry.mpp)
 

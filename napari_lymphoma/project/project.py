@@ -204,16 +204,19 @@ class Project:
 
     def find_moved(self, folder: str | Path, progress: Progress = silent) -> list[Entry]:
         """Look in a folder and below it for the slides that have moved, and return those found."""
-        missing = {entry.identity: entry for entry in self.slides() if self.locate(entry) is None}
-        sizes = {entry.size for entry in missing.values()}
+        entries = self.index.read().slides
+        located = {identity: self.locate(entry) for identity, entry in entries.items()}
+        # Not only the sizes of those that are missing: another file may have taken a slide's place.
+        sizes = {entry.size for entry in entries.values()}
+        has_any_size = any(entries[key].size is None for key, path in located.items() if path is None)
+        known = set(located.values())
+        paths = [path for path in find_slides(Path(folder)) if places.place_of(path) not in known]
         found: list[Entry] = []
-        for path in find_slides(Path(folder)):
-            if not missing:
-                break
-            progress(Step("Looking for moved slides", len(found), len(found) + len(missing)))
-            if None in sizes or places.file_size(path) in sizes:
+        for done, path in enumerate(paths):
+            progress(Step("Looking for moved slides", done, len(paths)))
+            if has_any_size or places.file_size(path) in sizes:
                 with suppress(LymphomaError), open_slide(path) as slide:
-                    if missing.pop(slide.identity, None):
+                    if slide.identity in entries and not places.is_there(self.folder, self.entry(slide)):
                         found += self._enter([slide])
         return found
 
@@ -225,7 +228,7 @@ class Project:
 
     def save_mask(self, slide: SlideKey, mask: Tissue, cells: bool = False) -> None:
         """Keep a painted mask. Answers that were found under another are then out of date."""
-        save_mask(mask, self.slide_folder(slide) / mask_name(cells))
+        save_mask(mask, self.slide_folder(self.entry(slide)) / mask_name(cells))
         self.describe(slide, mask_digest=hashlib.sha256((mask.mask > 0).tobytes()).hexdigest()[:16])
 
     def result(self, slide: Slide, model: str | None = None, whole: bool = True) -> TileMap | None:
@@ -243,11 +246,18 @@ class Project:
         path = result_path(self.slide_folder(slide), model or self.models.current, whole)
         if not path.exists():
             return None
-        result = load_tilemap(path)
-        if answer := self.entry(slide).answers.get(result.about.card.identity):  # It may have a new name.
-            card = result.about.card.model_copy(update={"name": answer.model_name})
-            result = replace(result, about=result.about.model_copy(update={"card": card}))
+        result = self._renamed(load_tilemap(path))
         return result if still_holds(result, slide) else None
+
+    def _renamed(self, result: TileMap) -> TileMap:
+        """Under the name that its model has now."""
+        card = result.about.card
+        card = card.model_copy(update={"name": self.models.cards().get(card.identity, card).name})
+        return replace(result, about=result.about.model_copy(update={"card": card}))
+
+    def has_result(self, entry: Entry, model: str) -> bool:
+        """Whether a model's answer still holds and its map is stored. The slide is not opened."""
+        return bool(entry.answer(model)) and result_path(self.slide_folder(entry), model, True).exists()
 
     def save_result(self, result: TileMap, mask_digest: str | None = None) -> None:
         """Keep a result. `mask_digest` is the entry's when the analysis began; by default it is as stored."""
@@ -259,7 +269,7 @@ class Project:
             if about.complete:
                 if mask_digest is None:
                     mask_digest = entry.answers.get(model, entry).mask_digest
-                answers = entry.answers | {model: answer_of(result, mask_digest)}
+                answers = entry.answers | {model: answer_of(self._renamed(result), mask_digest)}
                 contents.slides[entry.identity] = entry.changed(answers=answers, problem="")
 
     def analyse(self, slide: Slide, model: Model | None = None, **options: Any) -> TileMap:
@@ -278,9 +288,9 @@ class Project:
         -------
         TileMap
         """
+        mask_digest = self.entry(slide).mask_digest
         model = model or self.models.load()
         self.models.add(model)
-        mask_digest = self.entry(slide).mask_digest
         result = analyse(slide, model, tissue=self.mask(slide, model.recipe.tiling.cells), **options)
         self.save_result(result, mask_digest)
         return result
@@ -290,7 +300,7 @@ class Project:
     def rename_model(self, model: str, name: str) -> None:
         """Give a model, known by its identity, another name."""
         self.models.rename(model, name)
-        renamed = {"model_name": self.models.load(model).card.name}
+        renamed = {"model_name": self.models.cards()[model].name}
         with self.index.changing() as contents:
             for entry in contents.slides.values():
                 if model in entry.answers:

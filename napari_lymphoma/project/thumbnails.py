@@ -1,5 +1,8 @@
 """A small picture of each slide, kept so that the list of cases need not open them."""
 
+from contextlib import suppress
+from pathlib import Path
+
 import numpy as np
 from PIL import Image
 
@@ -21,14 +24,19 @@ def _picture(slide: Slide, progress: Progress) -> Image.Image:
     return picture
 
 
+def _read(path: Path) -> np.ndarray:
+    with Image.open(path, formats=["JPEG"]) as stored:
+        return np.array(stored.convert("RGB"))
+
+
 def thumbnail(project: Project, entry: Entry, progress: Progress = silent) -> np.ndarray:
     """Of the tissue, and never of the label, which may name the patient."""
     path = project.slide_folder(entry) / "thumbnail.jpg"
-    if not path.exists():
-        with project.open(entry) as slide:
-            picture = _picture(slide, progress)
-        project.entry(entry)  # It may have been removed meanwhile.
-        with replacing(path) as scratch:
-            picture.save(scratch, "JPEG", quality=85)
-    with Image.open(path) as stored:
-        return np.array(stored.convert("RGB"))
+    with suppress(OSError):  # One that is missing or damaged is made afresh.
+        return _read(path)
+    with project.open(entry) as slide:
+        picture = _picture(slide, progress)
+    project.entry(entry)  # It may have been removed meanwhile.
+    with replacing(path) as scratch:
+        picture.save(scratch, "JPEG", quality=85)
+    return _read(path)

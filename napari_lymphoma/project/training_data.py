@@ -68,7 +68,7 @@ class _Gatherer:
         self._project, self._opened = project, opened
         self._label_store = project.labels.identity()
         self.data = TrainingData()
-        self.moved: list[str] = []
+        self._moved: list[str] = []
 
     def _source(self, entry: Entry) -> tuple[Slide | Path, str | None] | None:
         """The slide or its file, and the revision that its features are kept under."""
@@ -80,9 +80,23 @@ class _Gatherer:
                 return path, places.revision_of(entry, path, content[1])
         return None
 
+    def leave_out(self, entry: Entry, error: LymphomaError) -> None:
+        """One damaged file must not block all training."""
+        self.data.notes.append(f"{entry.name} is left out: {error}")
+
+    def finished(self) -> TrainingData:
+        if self._moved:
+            self.data.notes.append(f"Left out, because the file has moved: {_some(self._moved)}.")
+        return self.data
+
     def add_slide(self, entry: Entry, labels: tuple[Annotation, ...] = ()) -> None:
         if (found := self._source(entry)) is None:
-            self.moved.append(entry.name)
+            self._moved.append(entry.name)
+            return
+        try:
+            mask = self._project.mask(entry)
+        except LymphomaError as error:
+            self.leave_out(entry, error)
             return
         sample = Sample(
             found[0],
@@ -90,10 +104,12 @@ class _Gatherer:
             case=entry.case,
             mpp=entry.mpp,
             annotations=labels,
-            tissue=self._project.mask(entry),
+            tissue=mask,
             label_store=self._label_store,
             feature_folder=self._project.feature_folder(entry),
             revision=found[1],
+            site=entry.site,
+            stain=entry.stain,
         )
         self.data.samples.append(sample)
 
@@ -139,7 +155,11 @@ def gather(
 
     with_file, diagnosed = set(project.labels.labelled()), []
     for entry in contents.slides.values():
-        stored = project.labels.read(entry.identity) if entry.identity in with_file else ()
+        try:
+            stored = project.labels.read(entry.identity) if entry.identity in with_file else ()
+        except LymphomaError as error:
+            gatherer.leave_out(entry, error)
+            continue
         if labels := tuple(label for label in stored if label.label):
             case = f"case {entry.case}" if entry.case else "no case set"
             if offer(entry.identity, f"{entry.name} ({case})", entry.train):
@@ -153,8 +173,28 @@ def gather(
         folder = places.resolved(project.folder, key)
         if key != DIAGNOSES and offer(key, f"{readable(folder.name)} (folder)", choice):
             gatherer.add_folder(folder)
-    if gatherer.moved:
-        data.notes.append(f"Left out, because the file has moved: {_some(gatherer.moved)}.")
+    return gatherer.finished()
+
+
+def gather_diagnoses(project: Project) -> TrainingData:
+    """Every slide with a diagnosis, whole, whatever its labels and whatever is ticked."""
+    gatherer = _Gatherer(project, {})
+    if diagnosed := [entry for entry in project.slides() if entry.diagnosis]:
+        gatherer.add_diagnosed(diagnosed)
+    return gatherer.finished()
+
+
+def read_project(project: Project, label_column: str = "label") -> TrainingData:
+    """What `train` and `evaluate` get from a project. Its notes name all that is left out."""
+    column = label_column.strip().casefold()
+    if column not in ("label", "diagnosis"):
+        raise LymphomaError(f"A project's classes come from 'label' or 'diagnosis', not '{label_column}'.")
+    data = gather_diagnoses(project) if column == "diagnosis" else gather(project)
+    if unticked := [source.text for source in data.sources if not source.ticked]:
+        data.notes.append(f"Left out, for being unticked in Retrain: {_some(unticked)}.")
+    if not data.samples:
+        wanted = "a diagnosis" if column == "diagnosis" else "labels or a diagnosis"
+        raise LymphomaError(" ".join([f"{project.name} has no slide with {wanted} to use.", *data.notes]))
     return data
 
 

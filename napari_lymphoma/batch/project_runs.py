@@ -1,0 +1,114 @@
+"""`predict` for a project, which gives each slide's pixel size and mask, and keeps the results."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from napari_lymphoma.base.errors import LymphomaError
+from napari_lymphoma.base.progress import Progress, Step
+from napari_lymphoma.batch import backlog
+from napari_lymphoma.batch.into_folders import run_into_folders
+from napari_lymphoma.batch.jobs import Job, Outcome
+from napari_lymphoma.features.devices import choose_device
+from napari_lymphoma.formats.tilemap_file import load_tilemap
+from napari_lymphoma.models.model import Model
+from napari_lymphoma.project import places
+from napari_lymphoma.project.index import Entry
+from napari_lymphoma.project.masks import load_mask, mask_name
+from napari_lymphoma.project.project import Project
+from napari_lymphoma.reports.result_folder import TILEMAP
+from napari_lymphoma.reports.summary import summarise
+
+
+def _prepare(project: Project, model: Model, device: str) -> list[Entry]:
+    """The slides to analyse. The project is not changed until the run is known to be possible."""
+    choose_device(device)
+    if not (entries := project.slides()):
+        raise LymphomaError(f"{project.name} has no slides; add some with `project --add`.")
+    project.models.add(model)
+    return entries
+
+
+def _last_place(project: Project, entry: Entry) -> Path:
+    return places.resolved(project.folder, entry.last_seen or entry.name)
+
+
+def in_place(
+    project: Project, model: Model, like: Job, progress: Progress, on_outcome: Callable[[Outcome], object]
+) -> list[Outcome]:
+    """Keep the results in the project alone. What a stopped run leaves, a window or a rerun takes up."""
+    outcomes = {}
+    with backlog.only_worker(project):
+        identities = [entry.identity for entry in _prepare(project, model, like.device)]
+        backlog.enqueue(project, identities, model.card.identity, recheck=True)
+        for done in backlog.take_turns(project, like.device, progress):
+            entry = project.index.read().slides.get(done.entry.identity, done.entry)
+            job = replace(
+                like, slide=_last_place(project, entry), folder=project.slide_folder(entry), mpp=entry.mpp
+            )
+            if done.result is None:
+                outcome = Outcome(job, "failed", error=done.problem)
+            else:
+                outcome = Outcome(job, "skipped" if done.was_stored else "analysed", summarise(done.result))
+            outcomes[entry.identity] = outcome
+            on_outcome(outcome)
+    return [outcomes[identity] for identity in identities if identity in outcomes]
+
+
+def _job(project: Project, entry: Entry, model: Model, like: Job) -> Job:
+    return replace(
+        like,
+        slide=_last_place(project, entry),
+        mpp=entry.mpp,
+        load_tissue=partial(load_mask, project.slide_folder(entry) / mask_name(model.recipe.tiling.cells)),
+        feature_folder=project.feature_folder(entry),
+        open=partial(places.open_as_filed, project.folder, entry),
+    )
+
+
+def _keep(project: Project, entry: Entry, outcome: Outcome) -> None:
+    """`entry` is as it was when the job was made."""
+    model = outcome.job.model_identity
+    if (now := project.index.read().slides.get(entry.identity)) is None:
+        return
+    # A result that still holds may have tiles that she has included by hand.
+    if not (outcome.error or project.has_result(now, model)):
+        project.save_result(load_tilemap(outcome.job.folder / TILEMAP), entry.mask_digest)
+    project.describe(entry, model=model, problem=outcome.error)
+
+
+def with_folders(
+    project: Project,
+    model: Model,
+    like: Job,
+    out: Path,
+    scheduler: str | None,
+    progress: Progress,
+    on_outcome: Callable[[Outcome], object],
+) -> list[Outcome]:
+    """Write result folders as for any slides, and keep each result in the project as it comes."""
+    # On a cluster the device is the workers' concern.
+    entries = _prepare(project, model, "cpu" if scheduler else like.device)
+    work: list[Job | Outcome] = []
+    found: dict[Path, Entry] = {}
+    for done, entry in enumerate(entries):
+        progress(Step("Finding the slides", done, len(entries)))
+        try:
+            project.open(entry).close()  # This notes where it is now.
+        except LymphomaError as error:
+            failure = Outcome(_job(project, entry, model, like), "failed", error=str(error))
+            _keep(project, entry, failure)
+            on_outcome(failure)
+            work.append(failure)
+            continue
+        entry = project.entry(entry)
+        job = _job(project, entry, model, like)
+        found[job.slide] = entry
+        work.append(job)
+
+    def keep(outcome: Outcome) -> None:
+        _keep(project, found[outcome.job.slide], outcome)
+        on_outcome(outcome)
+
+    return run_into_folders(work, out, model.classes, scheduler, progress, keep)
