@@ -2,6 +2,7 @@ import gc
 import os
 import sys
 import time
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -132,7 +133,7 @@ class Window(Desk):
         self.settle()
 
     def close(self):
-        if hasattr(self.viewer.window, "_qt_window"):
+        with suppress(RuntimeError):  # A test has closed it as a user does, and Qt has deleted it.
             self.viewer.close()
         QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
         self.settle()

@@ -75,6 +75,10 @@ class Analysing:
                 self.task(state).cancel()
             if state.result and state.result.about.card.identity != self._wanted(state):
                 self._slides.set_result(state, None)
+            card = self._catalogue.cards.get(self._wanted(state))
+            if card and state.result and state.result.about.card.name != card.name:
+                about = state.result.about.model_copy(update={"card": card})
+                self._slides.set_result(state, replace(state.result, about=about))
         self._restore()
 
     def _restore(self) -> None:

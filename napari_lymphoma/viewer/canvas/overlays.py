@@ -86,7 +86,11 @@ class Overlays:
 
     def toggle(self) -> None:
         """Hide every overlay, or bring back those that were hidden."""
-        visible = [layer for layer in self._layers.values() if layer.visible]
-        for layer in visible or self._hidden or self._layers.values():
-            layer.visible = not visible
-        self._hidden = visible
+        own = list(self._layers.values())
+        hidden = [layer for layer in self._hidden if layer in own]
+        visible = [layer for layer in own if layer.visible]
+        # An overlay that has appeared since, such as a selection, does not turn the key round.
+        show = not any(layer.visible for layer in hidden) if hidden else not visible
+        for layer in (hidden or own) if show else visible:
+            layer.visible = show
+        self._hidden = [] if show else visible

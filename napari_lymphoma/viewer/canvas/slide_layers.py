@@ -141,7 +141,8 @@ class SlideLayers:
             self._messages.tell(f"That slide is already open, as {known.slide.name}.")
             return
         self._layers[state] = layer
-        layer.metadata |= {layers.SLIDE: state.slide, layers.WINDOW: id(self._viewer)}
+        # Not with `|=`: napari's setter empties the dictionary before it copies from it.
+        layer.metadata.update({layers.SLIDE: state.slide, layers.WINDOW: id(self._viewer)})
         layer.units = layers.UNITS
         if layer not in self._viewer.layers:
             self._viewer.add_layer(layer)

@@ -4,17 +4,15 @@ from functools import partial
 from pathlib import Path
 
 from napari_lymphoma.base.errors import LymphomaError
+from napari_lymphoma.base.text import counted
 from napari_lymphoma.batch.inputs import find_inputs
 from napari_lymphoma.project.opening import copy_project, open_project
+from napari_lymphoma.project.table import add_table
 from napari_lymphoma.viewer.cases.listing import Listing
 from napari_lymphoma.viewer.state.jobs import Run
 from napari_lymphoma.viewer.state.workspace import Workspace
 
 MOST_ERRORS_SHOWN = 3
-
-
-def slides(count: int) -> str:
-    return f"{count} slide{'s' * (count != 1)}"
 
 
 class Managing:
@@ -25,6 +23,7 @@ class Managing:
             workspace.slides,
         )
         self._messages, self._queue, self._listing = workspace.messages, workspace.jobs.queue, listing
+        self._labelling = workspace.labelling
         self.task = workspace.jobs.task()
 
     def open(self, folder: Path | None, create: bool = False) -> None:
@@ -34,7 +33,7 @@ class Managing:
         self._switch(partial(copy_project, self._catalogue.project, folder))
 
     def _refresh(self) -> None:
-        self._catalogue.refresh()
+        self._labelling.reload()  # A table may bring labels.
         self._listing.locate()
 
     def add(self, inputs: list[Path]) -> None:
@@ -45,10 +44,18 @@ class Managing:
             before = len(project.slides())
             found = project.add(find_inputs(inputs), progress=run, on_error=errors.append)
             new = len(project.slides()) - before
-            lines = [f"Added {slides(new)}."]
+            lines = [f"Added {counted(new, 'slide')}."]
             lines += [f"Already there, perhaps under another name: {len(found) - new}."] * (len(found) > new)
             lines += [f"Could not be opened: {len(errors)}."] * (len(errors) > MOST_ERRORS_SHOWN)
             return " ".join([*lines, *map(str, errors[:MOST_ERRORS_SHOWN])]), bool(errors)
+
+        self.task.start(work, self._report, self._refresh)
+
+    def add_table(self, path: Path) -> None:
+        project = self._catalogue.project
+
+        def work(run: Run) -> tuple[str, bool]:
+            return " ".join([f"Read {path.name}.", *add_table(project, path, run)]), False
 
         self.task.start(work, self._report, self._refresh)
 
@@ -62,7 +69,9 @@ class Managing:
         def work(run: Run) -> tuple[str, bool]:
             found = project.find_moved(folder, run)
             missing = sum(project.locate(entry) is None for entry in project.slides())
-            return f"Found {slides(len(found))}." + f" Still missing: {missing}." * (missing > 0), not found
+            return f"Found {counted(len(found), 'slide')}." + f" Still missing: {missing}." * (
+                missing > 0
+            ), not found
 
         self.task.start(work, self._report, self._refresh)
 

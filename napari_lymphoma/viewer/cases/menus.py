@@ -35,6 +35,7 @@ class Menus:
         menu = self.slides_button.menu()
         _add(menu, "Add slides…", self.add_slides)
         _add(menu, "Add a folder of slides…", self.add_folder)
+        _add(menu, "Add a spreadsheet of cases…", self.add_table)
         _add(menu, "Find moved slides…", self.find_moved)
         menu.addSeparator()
         _add(menu, "Remove this slide…", self.remove)
@@ -83,6 +84,10 @@ class Menus:
     def add_folder(self) -> None:
         if folder := dialogs.ask_path(self._parent, "Add every slide in a folder", "folder"):
             self._managing.add([folder])
+
+    def add_table(self) -> None:
+        if path := dialogs.ask_path(self._parent, "Add a spreadsheet", "open", "Tables (*.csv *.tsv *.txt)"):
+            self._managing.add_table(path)
 
     def find_moved(self) -> None:
         if folder := dialogs.ask_path(self._parent, "Folder to look in", "folder"):

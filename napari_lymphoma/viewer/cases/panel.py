@@ -4,10 +4,10 @@ from functools import partial
 
 from magicgui.widgets import CheckBox, LineEdit
 
+from napari_lymphoma.base.text import counted
 from napari_lymphoma.viewer.cases.feature import Cases
 from napari_lymphoma.viewer.cases.list_view import SlideList
 from napari_lymphoma.viewer.cases.listing import ALL, NOT_FOUND, NOT_REVIEWED, ORDERS, STATUSES
-from napari_lymphoma.viewer.cases.managing import slides
 from napari_lymphoma.viewer.cases.menus import Menus
 from napari_lymphoma.viewer.state.workspace import Workspace
 from napari_lymphoma.viewer.widgets.forms import Choice, Typed, choice_of, form, show_value
@@ -83,7 +83,7 @@ class CasesPanel(Panel):
         self.analyse_all.setEnabled(bool(rows and catalogue.cards))
         self.find.setVisible(any(row.status == NOT_FOUND for row in rows))
         total = len(catalogue.entries)
-        count = slides(total) if len(rows) == total else f"{len(rows)} of {slides(total)}"
+        count = f"{len(rows)} of " * (len(rows) < total) + counted(total, "slide")
         # An answer is never shown without the caution of its model.
         answering = [
             catalogue.cards[key] for key in {row.model for row in rows if row.answer} & catalogue.cards.keys()

@@ -4,6 +4,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QListWidget, QListWidgetItem
 
 from napari_lymphoma.base.files import safe_name
+from napari_lymphoma.base.text import counted
 from napari_lymphoma.models.card import Card
 from napari_lymphoma.models.model_file import SUFFIX
 from napari_lymphoma.viewer.retrain.shelf import Shelf
@@ -66,7 +67,7 @@ class ModelsPanel(Panel):
     def _delete(self) -> None:
         if card := self._chosen:
             count = self._shelf.maps_by(card.identity)
-            maps = f", and its map of {count} slide{'s' * (count > 1)}" if count else ""
+            maps = f", and its map of {counted(count, 'slide')}" if count else ""
             question = f"Delete {card.name}{maps}? This cannot be undone. Your labels stay."
             if dialogs.confirm(self, question, "Delete"):
                 self._shelf.delete(card.identity)

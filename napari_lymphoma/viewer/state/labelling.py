@@ -61,6 +61,10 @@ class Labelling:
         self._catalogue.change(lambda project: edit(labels))
         self._queue.submit(lambda: [labels.read(state.identity) for state in states], read_back, read_back)
 
+    def reload(self) -> None:
+        """After something other than this window's tools has changed the project."""
+        self._change(lambda labels: None, self._slides.all)
+
     def edit(self, state: SlideState, add: Iterable[Annotation] = (), remove: Iterable[str] = ()) -> None:
         self._change(lambda labels: labels.edit(state.identity, add, remove), [state])
 

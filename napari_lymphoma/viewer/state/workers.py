@@ -70,6 +70,7 @@ class Pool:
         # The worker and its body refer to each other, so only a collection, on the GUI thread, frees them.
         worker = FunctionWorker(body)
         worker.setAutoDelete(False)
-        worker.signals.warned.connect(_log_warning)
+        signals: Any = worker.signals
+        signals.warned.connect(_log_warning)
         _running.add(worker)
         self._pool.start(worker)
