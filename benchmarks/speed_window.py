@@ -17,12 +17,10 @@ import numpy as np
 import napari_lymphoma as nl
 
 
-def fill_cache(document: Any, model: nl.Model) -> None:
-    grid, rng = document.result.grid, np.random.default_rng(0)
-    with model.extractor.cache(document.slide.revision, grid.tile_width, grid.tile_height) as cache:
-        known = np.array(
-            cache.get([(x, y, 0) for x, y in grid.windows(document.result.boxes)[:, :2].tolist()])
-        )
+def fill_cache(state: Any, model: nl.Model) -> None:
+    grid, rng = state.result.grid, np.random.default_rng(0)
+    with model.extractor.cache(state.slide.revision, grid.tile_width, grid.tile_height) as cache:
+        known = np.array(cache.get([(x, y, 0) for x, y in grid.windows(state.result.boxes)[:, :2].tolist()]))
         keys = [(x, y, 0) for x, y in grid.windows(grid.boxes(grid.positions()))[:, :2].tolist()]
         rows = known[rng.integers(len(known), size=len(keys))]
         cache.put(keys, rows * rng.normal(1, 0.01, rows.shape))
@@ -31,20 +29,23 @@ def fill_cache(document: Any, model: nl.Model) -> None:
 def main(path: str) -> None:
     os.environ["NAPARI_ASYNC"] = "1"
     import napari
-    from napari_lymphoma.viewer.launch import open_docks
-    from napari_lymphoma.viewer.state.session import session_for
     from qtpy.QtWidgets import QApplication
 
+    from napari_lymphoma.viewer.plugin.assembly import plugin_for
+    from napari_lymphoma.viewer.plugin.launch import open_docks
+
     viewer = napari.Viewer()
-    analyse, explore, _ = open_docks(viewer)
+    docks = open_docks(viewer)
+    analyse, explore = docks["Analyse"].panel, docks["Explore"].panel
     viewer.window.resize(1366, 740)
-    session = session_for(viewer)
+    plugin = plugin_for(viewer)
+    workspace = plugin.workspace
 
     def stalls(action: Callable[[], object], limit: float = 900) -> dict[str, int]:
         gaps, start = [], time.perf_counter()
         last = start
         action()
-        while (session.busy and last - start < limit) or last - start < 1:
+        while (workspace.jobs.busy and last - start < limit) or last - start < 1:
             QApplication.processEvents()
             time.sleep(0.002)
             gaps.append(time.perf_counter() - last)
@@ -57,19 +58,21 @@ def main(path: str) -> None:
         }
 
     stalls(lambda: viewer.open(path, plugin="napari-lymphoma"))
+    state = workspace.slides.active
     found = {
-        "one redraw of the slide": stalls(session.active.layer.refresh),
+        "one redraw of the slide": stalls(plugin.canvas.slides.layer_of(state).refresh),
         "analysing": stalls(analyse.start.click, 20),
     }
-    stalls(session.analysing.task.cancel)
-    model = session.models.model
-    fill_cache(session.active, model)
+    stalls(analyse.progress.cancel.click)
+    model = workspace.models.model
+    fill_cache(state, model)
     stalls(analyse.start.click)
     other = replace(model, card=model.card.model_copy(update={"identity": "0" * 32}))
-    found["recolouring"] = stalls(lambda: session.models.use(other))
-    explore.parent().raise_()
-    found["t-SNE"] = stalls(explore.map.plot.click)
-    print(json.dumps({"tiles": len(explore.map.cloud.points), **found}))
+    state.project.models.add(other)
+    found["recolouring"] = stalls(lambda: workspace.models.choose(other.card.identity, state))
+    docks["Explore"].parent().raise_()
+    found["t-SNE"] = stalls(explore.cloud.plot.click)
+    print(json.dumps({"tiles": len(explore.cloud.cloud.points), **found}))
     viewer.close()
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import shapely
+from psygnal import Signal
 
 from napari_lymphoma.analysis.tiles.pipeline import Focus, analyse
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
@@ -37,6 +38,8 @@ def _summed_up(result: TileMap, guesses: bool) -> TileMap:
 
 
 class Analysing:
+    started = Signal()
+
     def __init__(self, workspace: Workspace, focus: Focus = lambda: None) -> None:
         self._slides, self._models, self._catalogue = workspace.slides, workspace.models, workspace.catalogue
         self._jobs, self._messages, self._focus = workspace.jobs, workspace.messages, focus
@@ -170,6 +173,7 @@ class Analysing:
 
         self.task(state).start(work, done, stopped)
         state.is_busy, self._running[state] = True, wanted
+        self.started.emit()
         self._restore()
 
     def _end(self, state: SlideState) -> None:

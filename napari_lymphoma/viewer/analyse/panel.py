@@ -113,7 +113,6 @@ class AnalysePanel(Panel):
             return
         self._feature.masking.hide()
         self._feature.analysing.analyse(region)
-        self._feature.map.reveal()
 
     def _scale(self) -> tuple[float, str]:
         """The pixel size, and where it is from."""

@@ -14,7 +14,17 @@ from napari_lymphoma.viewer.canvas.canvas import Canvas
 from napari_lymphoma.viewer.state.slides import SlideState
 from napari_lymphoma.viewer.state.workspace import Workspace
 from napari_lymphoma.viewer.widgets.forms import Choice, form, show_value
-from napari_lymphoma.viewer.widgets.parts import Panel, ProgressRow, Table, button, say, swatch, text
+from napari_lymphoma.viewer.widgets.parts import (
+    Panel,
+    ProgressRow,
+    Table,
+    button,
+    column,
+    row,
+    say,
+    swatch,
+    text,
+)
 
 LEADING = ""
 REGION_SHARE_OF_CANVAS = 0.7
@@ -29,7 +39,8 @@ class ResultPanel(Panel):
         self.verdict, self.details, self.scale, self.readout = text(bold=True), text(), text(), text()
         self.whole = button("Back to the whole slide's result", self._show_whole)
         self.go_to_region = button("Go to that region", self._go_to_region)
-        self.shown = Choice(label="Map shows")
+        self.shown = Choice()
+        self.map = CheckBox(text="Map of", tooltip="Show the map")
         self.strength = Slider(label="Strength", value=100, min=10, max=100, readout=False)
         self.legend = Table()
         self.guesses = CheckBox(text="Show its guesses anyway")
@@ -40,7 +51,8 @@ class ResultPanel(Panel):
         self.overrule = CheckBox(text="Use excluded tiles anyway")
         self.overrule.tooltip = "The selected ones, or all if none is selected."
         self.export = button("Export…", self._export, "Tables, GeoJSON for QuPath, maps and a report")
-        self._map_form = form(self.shown, self.strength)
+        self._strength_form = form(self.strength)
+        self._map_form = column(row(self.map, self.shown), self._strength_form)
         self.lay_out(
             self.verdict, self.whole, self.guesses, self.details, self.go_to_region,
             self._map_form, self.scale, self.legend, self.outline, self.overrule,
@@ -48,6 +60,7 @@ class ResultPanel(Panel):
         )  # fmt: skip
         self.layout().setContentsMargins(0, 0, 0, 0)
         self.shown.changed.connect(lambda name: feature.map.show_class(name or None))
+        self.map.changed.connect(self._switch_map)
         self.strength.changed.connect(self._set_strength)
         self.guesses.changed.connect(feature.analysing.show_guesses)
         self.outline.changed.connect(feature.exclusions.show)
@@ -57,6 +70,7 @@ class ResultPanel(Panel):
         self.follow(
             self._show_readout, canvas.viewer.cursor.events.position, canvas.overlays.visibility_changed
         )
+        self.follow(self._show_whether_on, canvas.overlays.visibility_changed)
         self._show()
 
     def _show(self) -> None:
@@ -93,9 +107,10 @@ class ResultPanel(Panel):
 
     def _show_legend(self, result: TileMap | None) -> None:
         shown = self._feature.map.shown_class
-        self._map_form.visible = bool(result and (result.is_judged | result.is_guessed).any())
-        each = [(f"Probability of {name}", name) for name in (result.classes if result else ())]
-        self.shown.offer([("The leading class", LEADING), *each], shown or LEADING)
+        self._map_form.setVisible(bool(result and (result.is_judged | result.is_guessed).any()))
+        self._show_whether_on()
+        each = [(f"the probability of {name}", name) for name in (result.classes if result else ())]
+        self.shown.offer([("the leading class", LEADING), *each], shown or LEADING)
         say(self.scale, f"Black is 0%, and the full colour of {shown} is 100%." if shown else "")
         entries = legend(result, self._models.colours()) if result else []
         rows = [[entry.caption, f"{entry.mm2:.3g}", str(entry.tiles.sum())] for entry in entries]
@@ -112,6 +127,13 @@ class ResultPanel(Panel):
             self.readout.setText(f"Under the cursor: {state.result.describe_tile(tile)}")
         else:
             self.readout.setText("")
+
+    def _show_whether_on(self) -> None:
+        show_value(self.map, self._canvas.overlays.is_visible(layers.MAP))
+
+    def _switch_map(self, on: bool) -> None:
+        self._feature.map.draw()  # She may have deleted its layer.
+        self._canvas.overlays.set_visible(layers.MAP, on)
 
     def _set_strength(self, percent: int) -> None:
         if layer := self._canvas.overlays.get(layers.MAP):

@@ -21,7 +21,7 @@ class Canvas:
         slides = workspace.slides
         viewer.layers.events.removing.connect(lambda _: make_context_current(viewer))
         self.viewer = viewer
-        self.pins = Pins(viewer.layers, workspace.messages)
+        self.pins = Pins(viewer, workspace.messages)
         self.overlays = Overlays(viewer, self.pins)
         self.slides = SlideLayers(viewer, workspace, self.overlays, self.pins)
         self.camera = Camera(viewer, slides)

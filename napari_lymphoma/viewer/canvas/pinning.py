@@ -17,10 +17,10 @@ PINNED = "The slide and its overlays cannot be moved or turned: labels would lan
 
 
 class Pins:
-    def __init__(self, layers: Any, messages: Messages) -> None:
-        self._messages, self._is_placing = messages, False
+    def __init__(self, viewer: Any, messages: Messages) -> None:
+        self._viewer, self._messages, self._is_placing = viewer, messages, False
         self._places: dict[Any, dict[str, Any]] = {}
-        layers.events.removed.connect(self._release)
+        viewer.layers.events.removed.connect(self._release)
 
     def pin(self, layer: Any, place: dict[str, Any]) -> None:
         """Put the layer at this scale and translation, and keep it there."""
@@ -31,9 +31,15 @@ class Pins:
         self._places[layer] = STRAIGHT | {name: place[name] for name in ("scale", "translate")}
         if layer.mode == "transform":
             layer.mode = "pan_zoom"
-        if "transform" in layer.help:  # napari would offer the tool in its status bar.
-            layer.help = ""
+        self._withdraw_hint(layer)
         self._put_back(layer)
+
+    def _withdraw_hint(self, layer: Any) -> None:
+        """napari would offer the transform tool in its status bar."""
+        if "transform" in layer.help:
+            layer.help = ""
+            if self._viewer.layers.selection.active is layer:
+                self._viewer.help = ""
 
     def _release(self, event: Any) -> None:
         self._places.pop(event.value, None)
@@ -59,6 +65,7 @@ class Pins:
 
     def _on_mode(self, event: Any) -> None:
         layer = event.source
+        post(self._withdraw_hint, layer)
         if layer in self._places and layer.mode == "transform":
             post(setattr, layer, "mode", "pan_zoom")  # Later, so that napari's buttons follow.
             self._messages.tell(PINNED)

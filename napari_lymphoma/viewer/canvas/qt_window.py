@@ -7,6 +7,10 @@ def main_window(viewer: Any) -> Any:
     return getattr(getattr(viewer, "window", None), "_qt_window", None)
 
 
+def drop_area(viewer: Any) -> Any:
+    return viewer.window._qt_viewer
+
+
 def gl_canvas(viewer: Any) -> Any:
     return viewer.window._qt_viewer.canvas.native if main_window(viewer) else None
 

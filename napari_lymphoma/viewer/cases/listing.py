@@ -57,10 +57,19 @@ class Listing:
         self.missing: set[str] = set()
         self._located: object = None
         self._analysing: str | None = None
+        self._busy: set[str] = set()
+        """Those that she is analysing herself."""
         self._all: list[Row] = []
         self.rows: list[Row] = []
         """Those that the filter lets through."""
         self._catalogue.entries_changed.connect(self._on_entries)
+        self._slides.result_changed.connect(self._on_result)
+
+    def _on_result(self) -> None:
+        busy = {state.identity for state in self._slides.all if state.is_busy}
+        if busy != self._busy:
+            self._busy = busy
+            self._update()
 
     def _on_entries(self) -> None:
         places = [(entry.identity, entry.path, entry.size) for entry in self._catalogue.entries.values()]
@@ -93,6 +102,8 @@ class Listing:
     def _status(self, entry: Entry, model: str) -> str:
         if entry.identity in self.missing and not self._slides.find(entry.identity):
             return NOT_FOUND
+        if entry.identity in self._busy:
+            return ANALYSING
         if entry.waiting_for:
             return ANALYSING if entry.identity == self._analysing else WAITING
         if entry.problem:

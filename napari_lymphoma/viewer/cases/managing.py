@@ -7,7 +7,6 @@ from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.text import counted
 from napari_lymphoma.batch.inputs import find_inputs
 from napari_lymphoma.project.opening import copy_project, open_project
-from napari_lymphoma.project.table import add_table
 from napari_lymphoma.viewer.cases.listing import Listing
 from napari_lymphoma.viewer.state.jobs import Run
 from napari_lymphoma.viewer.state.workspace import Workspace
@@ -44,7 +43,7 @@ class Managing:
             before = len(project.slides())
             found = project.add(find_inputs(inputs), progress=run, on_error=errors.append)
             new = len(project.slides()) - before
-            lines = [f"Added {counted(new, 'slide')}."]
+            lines = [f"Added {counted(new, 'slide')} to Cases."]
             lines += [f"Already there, perhaps under another name: {len(found) - new}."] * (len(found) > new)
             lines += [f"Could not be opened: {len(errors)}."] * (len(errors) > MOST_ERRORS_SHOWN)
             return " ".join([*lines, *map(str, errors[:MOST_ERRORS_SHOWN])]), bool(errors)
@@ -55,7 +54,7 @@ class Managing:
         project = self._catalogue.project
 
         def work(run: Run) -> tuple[str, bool]:
-            return " ".join([f"Read {path.name}.", *add_table(project, path, run)]), False
+            return " ".join([f"Read {path.name}.", *project.add_table(path, run)]), False
 
         self.task.start(work, self._report, self._refresh)
 

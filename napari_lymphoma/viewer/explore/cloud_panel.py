@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from magicgui.widgets import CheckBox
 from matplotlib.widgets import LassoSelector
-from qtpy.QtWidgets import QLabel
+from qtpy.QtWidgets import QLabel, QSizePolicy
 
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.reports.figure import save_figure
@@ -36,6 +36,7 @@ class CloudPanel(Panel):
         self.with_training = CheckBox(text="Over the model's training tiles")
         self.plot, self.save = button("Plot", self._plot), button("Save…", self._save, "As PNG or SVG")
         self.canvas, self.thumbnail, self.caption = Plot(canvas.viewer, 280), QLabel(), text()
+        self.canvas.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
         self.thumbnail.setFixedSize(THUMBNAIL, THUMBNAIL)
         self.canvas.axes.set(position=(0.01, 0.2, 0.98, 0.79), xticks=[], yticks=[])
         self._lines: list[Any] = []

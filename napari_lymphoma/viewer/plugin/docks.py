@@ -11,7 +11,7 @@ from napari_lymphoma.viewer.cases.panel import CasesPanel
 from napari_lymphoma.viewer.explore.panel import ExplorePanel
 from napari_lymphoma.viewer.plugin.assembly import plugin_for
 from napari_lymphoma.viewer.retrain.panel import RetrainPanel
-from napari_lymphoma.viewer.widgets.parts import Panel, say, scrolling, text
+from napari_lymphoma.viewer.widgets.parts import Panel, button, row, scrolling, text
 
 WIDTH = 360
 ERROR_COLOUR, NEWS_COLOUR = "#d55e00", "#009e73"
@@ -27,19 +27,23 @@ class Dock(Panel):
         self.plugin = plugin_for(viewer)
         self.plugin.canvas.slides.take_foreign_layers()
         self.message = text()
+        dismiss = button("×", lambda: self.plugin.workspace.messages.tell(""), "Dismiss")
+        dismiss.setFixedWidth(24)
+        self._banner = row(self.message, dismiss)
         self.follow(self._show_message, self.plugin.workspace.messages.told)
         self._settling = QTimer(self, singleShot=True, interval=0)
         self._settling.timeout.connect(self._join_the_others)
         self._settling.start()
 
     def fill(self, content: QWidget) -> None:
+        self._content = content
         # Or napari would put a stretch under it.
         content.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(2, 2, 2, 2)
-        layout.addWidget(self.message)
+        layout.addWidget(self._banner)
         layout.addWidget(content)
-        self.message.hide()
+        self._banner.hide()
 
     def _join_the_others(self) -> None:
         """As tabs of one dock, which fits a laptop's screen. napari would stack them."""
@@ -47,6 +51,9 @@ class Dock(Panel):
         if not (window and isinstance(own, QDockWidget)):
             return
         own.setWindowTitle(self.title)
+        # Qt takes a dock behind another's tab for visible, so its panels would not know that they are not.
+        own.visibilityChanged.connect(self._content.setVisible)
+        self._content.setVisible(not own.visibleRegion().isEmpty() or not window.tabifiedDockWidgets(own))
         docks = [dock.parent() for dock in window.findChildren(Dock) if dock is not self]
         others = [dock for dock in docks if isinstance(dock, QDockWidget) and not dock.isFloating()]
         if others and not own.isFloating() and not window.tabifiedDockWidgets(own):
@@ -57,7 +64,8 @@ class Dock(Panel):
     def _show_message(self, message: str, error: bool) -> None:
         colour = ERROR_COLOUR if error else NEWS_COLOUR
         self.message.setStyleSheet(f"border-left: 4px solid {colour}; padding: 4px")
-        say(self.message, message)
+        self.message.setText(message)
+        self._banner.setVisible(bool(message))
 
     def changeEvent(self, event: QEvent) -> None:
         # napari closes a dock by disowning its widget, which would go on listening, unseen.

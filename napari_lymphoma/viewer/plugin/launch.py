@@ -5,19 +5,47 @@ from pathlib import Path
 from typing import Any
 
 import napari
-from qtpy.QtCore import Qt, QTimer
+from qtpy.QtCore import QEvent, QObject, Qt, QTimer
 
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.project.opening import is_project, open_project
 from napari_lymphoma.project.recent import note_opened, recent_projects
 from napari_lymphoma.viewer.canvas.layers import PLUGIN
-from napari_lymphoma.viewer.canvas.qt_window import main_window, napari_panels
-from napari_lymphoma.viewer.plugin.assembly import plugin_for
+from napari_lymphoma.viewer.canvas.qt_window import drop_area, main_window, napari_panels
+from napari_lymphoma.viewer.plugin.assembly import Plugin, plugin_for
 from napari_lymphoma.viewer.plugin.docks import WIDTH
+from napari_lymphoma.viewer.plugin.reader import is_ours
 from napari_lymphoma.viewer.state.process import garbage_guard
+from napari_lymphoma.viewer.state.workers import post
 
 DOCKS = ("Cases", "Analyse", "Explore", "Retrain")
 LEAST_SIZE = 1280, 720
+
+
+def _open(plugin: Plugin, paths: list[Path]) -> None:
+    for path in paths:
+        try:
+            plugin.canvas.viewer.open(str(path), plugin=PLUGIN)
+        except LymphomaError as error:
+            plugin.workspace.messages.complain(str(error))
+
+
+class _Drops(QObject):
+    """napari would ask which reader to use for every slide, and its own loads the slide whole."""
+
+    def __init__(self, plugin: Plugin) -> None:
+        super().__init__(main_window(plugin.canvas.viewer))
+        self._plugin = plugin
+
+    def eventFilter(self, watched: QObject, event: Any) -> bool:
+        if event.type() != QEvent.Type.Drop:
+            return False
+        paths = [Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()]
+        if not (paths and all(map(is_ours, paths))):
+            return False
+        event.acceptProposedAction()
+        post(_open, self._plugin, paths)  # The program that they came from waits until we return.
+        return True
 
 
 def open_docks(viewer: Any, front: str = "Analyse") -> dict[str, Any]:
@@ -60,9 +88,6 @@ def run(paths: list[Path], remember: bool = True) -> None:
     plugin = plugin_for(viewer, project.folder)
     _fill_the_screen(viewer)
     open_docks(viewer, "Analyse" if files or not project.slides() else "Cases")
-    for path in files:
-        try:
-            viewer.open(str(path), plugin=PLUGIN)
-        except LymphomaError as error:
-            plugin.workspace.messages.complain(str(error))
+    drop_area(viewer).installEventFilter(_Drops(plugin))
+    _open(plugin, files)
     napari.run()

@@ -15,9 +15,10 @@ from napari_lymphoma.formats.annotation_files import read_annotations
 from napari_lymphoma.formats.table import is_tile_table, read_tiles
 from napari_lymphoma.formats.tilemap_file import SUFFIX, load_tilemap
 from napari_lymphoma.project.opening import is_project, open_project
-from napari_lymphoma.reports.result_folder import SUMMARY, TILEMAP
+from napari_lymphoma.reports.result_folder import SUMMARY, TILEMAP, recover_result
 from napari_lymphoma.slides import samples
-from napari_lymphoma.slides.opening import open_slide
+from napari_lymphoma.slides.opening import SUFFIXES as SLIDE_SUFFIXES
+from napari_lymphoma.slides.opening import dicom_series, open_slide
 from napari_lymphoma.viewer.canvas import layers
 from napari_lymphoma.viewer.canvas.layers import LayerData
 from napari_lymphoma.viewer.canvas.qt_window import main_window
@@ -81,10 +82,18 @@ def _open_project(path: Path, plugin: Plugin | None) -> list[LayerData]:
     return []
 
 
+def _is_folder_of_slides(path: Path) -> bool:
+    """And not a result, or the folder that one DICOM slide is."""
+    return path.is_dir() and not (path / TILEMAP).exists() and len(dicom_series(path)) != 1
+
+
 def read_layers(path: Path) -> list[LayerData]:
     plugin = _plugin()
     if is_project(path):
         return _open_project(path, plugin)
+    if plugin and wait_for(partial(_is_folder_of_slides, path)):
+        plugin.cases.managing.add([path])
+        return []
     slide = plugin.canvas.slides.newest if plugin else None
     return wait_for(partial(_layers_of, path, layers.display_mpp(slide) if slide else NOMINAL_SCALE))
 
@@ -95,6 +104,7 @@ def _layers_of(path: Path, mpp: tuple[float, float]) -> list[LayerData]:
     if suffix == SUFFIX:
         return _result(path)
     if (folder / TILEMAP).exists() and (path.is_dir() or path.name in (SUMMARY, "tiles.csv")):
+        recover_result(folder)
         if not (folder / SUMMARY).exists():
             raise LymphomaError(f"The result in {folder.name} was never finished.")
         return _result(folder / TILEMAP)
@@ -118,10 +128,17 @@ def _read(path: str | list[str]) -> list[LayerData]:
         raise
 
 
+def is_ours(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    if suffix == ".csv":
+        return is_tile_table(path)
+    return path.is_dir() or suffix in (*SLIDE_SUFFIXES, *ANNOTATION_SUFFIXES, SUFFIX)
+
+
 def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[LayerData]] | None:
     first = Path(path if isinstance(path, str) else path[0])
-    foreign_table = first.suffix.lower() == ".csv" and not is_tile_table(first)
-    return None if foreign_table else _read
+    is_foreign_table = first.suffix.lower() == ".csv" and not is_ours(first)
+    return None if is_foreign_table else _read
 
 
 def synthetic_sample() -> list[LayerData]:

@@ -18,7 +18,7 @@ from napari_lymphoma.viewer.state.workspace import Workspace
 
 # napari takes about a millisecond for each shape, so many are added over several turns of the event loop.
 ADDED_AT_ONCE = 100
-PAINTED_FILL, DRAWN_FILL = "73", "33"
+PAINTED_FILL, DRAWN_FILL, NO_FILL = "73", "33", "00"
 """Opacities, in hexadecimal."""
 
 
@@ -40,7 +40,7 @@ class LabelLayer:
         self.state: SlideState | None = None
         """The slide that the layer shows, and so the one that its edits belong to."""
         self._shapes: list[_Shape] = []
-        self._is_showing = self.is_painting = False
+        self._is_showing = self.is_painting = self._is_over_the_map = False
         self._timer = QTimer(singleShot=True, interval=0)
         self._timer.timeout.connect(self._show)
         self._slides.active_changed.connect(self._on_slide)
@@ -50,6 +50,8 @@ class LabelLayer:
         self._labelling.current_changed.connect(self._colour_the_pen)
         self._slides.selection_changed.connect(self._deselect)
         self._overlays.removed.connect(self._on_removed)
+        self._overlays.visibility_changed.connect(self._follow_the_map)
+        self._slides.result_changed.connect(self._follow_the_map)
 
     @property
     def layer(self) -> Any:
@@ -82,6 +84,19 @@ class LabelLayer:
 
     def _colour(self, name: str | None) -> str:
         return self._catalogue.classes.get(name or "", layers.UNLABELLED_COLOUR)
+
+    def _face(self, label: Annotation | None, colour: str) -> str:
+        if self._is_over_the_map:  # A fill would be read as the model being surer there.
+            return colour + NO_FILL
+        return colour + (DRAWN_FILL if label and not label.on_grid else PAINTED_FILL)
+
+    def _follow_the_map(self) -> None:
+        state, was_over = self._slides.active, self._is_over_the_map
+        is_coloured = bool(state and state.result and state.result.is_judged.any())
+        self._is_over_the_map = is_coloured and self._overlays.is_visible(layers.MAP)
+        if was_over != self._is_over_the_map and self._shapes and len(self._shapes) == self.layer.nshapes:
+            colours = [shape.colour or layers.UNLABELLED_COLOUR for shape in self._shapes]
+            self.layer.face_color = list(map(self._face, (shape.label for shape in self._shapes), colours))
 
     def _colour_the_pen(self) -> None:
         if self.layer:
@@ -118,13 +133,12 @@ class LabelLayer:
             self._shapes = [shape for n, shape in enumerate(self._shapes) if n not in gone]
 
     def _add(self, areas: list[shapely.Polygon], labels: list[Annotation | None], colours: list[str]) -> None:
-        fills = [DRAWN_FILL if label and not label.on_grid else PAINTED_FILL for label in labels]
         with self._showing():
             self.layer.add_polygons(
                 [layers.vertices(area) for area in areas],
                 edge_width=self.layer.current_edge_width,
                 edge_color=colours,
-                face_color=[colour + fill for colour, fill in zip(colours, fills, strict=True)],
+                face_color=list(map(self._face, labels, colours)),
             )
         held = (np.asarray(points).tobytes() for points in self.layer.data[-len(areas) :])
         self._shapes += map(_Shape, labels, colours, held)

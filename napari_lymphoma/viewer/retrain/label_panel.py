@@ -52,12 +52,17 @@ class LabelPanel(Panel):
         self.brush.changed.connect(lambda width: setattr(tools, "brush_width", width))
         self.classes.currentTextChanged.connect(self._labelling.choose_class)
         self.follow(self._show_slide, self._slides.active_changed, self._slides.entry_changed)
-        self.follow(self._show_classes, self._labelling.current_changed, self._labelling.changed)
+        self.follow(self._show_classes, self._labelling.current_changed)
         self.follow(self._show_undo, self._labelling.changed)
         self.follow(self._show_tool, tools.changed)
         self.follow(self._show_preview, imports.changed)
         for show in (self._show_slide, self._show_classes, self._show_tool, self._show_preview):
             show()
+
+    def hideEvent(self, event: object) -> None:
+        """With the tools out of sight, a click on the slide must not paint."""
+        if self._tools.tool != MOVE:
+            self._tools.use(MOVE)
 
     def _show_slide(self) -> None:
         state = self._slides.active

@@ -37,12 +37,13 @@ class LabelTools:
         self._slides, self._models, self._labelling = workspace.slides, workspace.models, workspace.labelling
         self._messages, self._canvas, self._labels = workspace.messages, canvas, labels
         self._brush: str | None = None
+        self._hid_the_map = False
         self.brush_width = 1
         labels.created.connect(self._on_layer)
-        labels.about_to_switch.connect(self._put_brush_down)
+        labels.about_to_switch.connect(self._put_tool_down)
         canvas.overlays.removed.connect(self._on_removed)
         canvas.viewer.layers.selection.events.active.connect(self._announce)
-        canvas.keys.bind("Esc", lambda: self.use(MOVE), self._can_be_put_down)
+        canvas.keys.bind("Esc", self._put_tool_down, self._can_be_put_down)
         canvas.keys.bind("Ctrl+Z", self._labelling.undo, self._has_the_undo_keys)
         for key in ("Ctrl+Y", "Ctrl+Shift+Z"):
             canvas.keys.bind(key, self._labelling.redo, self._has_the_undo_keys)
@@ -72,6 +73,9 @@ class LabelTools:
         if role == layers.LABELS:
             self._put_brush_down()
 
+    def _put_tool_down(self) -> None:
+        self.use(MOVE)
+
     def _put_brush_down(self) -> None:
         layer, had_brush, self._brush = self._labels.layer, self._brush, None
         if layer and had_brush:
@@ -85,6 +89,9 @@ class LabelTools:
         if tool == MOVE:
             if self._labels.layer:
                 self._labels.layer.mode = "pan_zoom"
+            if self._hid_the_map:
+                self._canvas.overlays.set_visible(layers.MAP, True)
+            self._hid_the_map = False
         elif self._slides.active is None:
             self._messages.complain("Open a slide first.")
         else:
@@ -92,6 +99,7 @@ class LabelTools:
         self.changed.emit()
 
     def _take_up(self, tool: str, layer: Any) -> None:
+        self._hid_the_map |= self._canvas.overlays.is_visible(layers.MAP)
         self._canvas.overlays.set_visible(layers.MAP, False)  # Its colours would be taken for labels.
         self._canvas.viewer.layers.selection.active = layer
         layer.visible = True

@@ -29,7 +29,7 @@ from napari_lymphoma.viewer.widgets.parts import (
 from napari_lymphoma.viewer.widgets.plots import Plot
 
 NO_RECIPE, FROM_FILE = "", "\0"
-CONFUSION = "Each row is one of your labels, and each column the class that the model leaned to."
+CONFUSION = "Each row is a true class, and each column the class that the model leaned to."
 
 
 def _comparison(card: Card, cards: dict[str, Card]) -> str:
@@ -197,5 +197,5 @@ class TrainPanel(Panel):
         self.outcome.setText("\n".join(filter(None, lines)))
         classes, counts = (card.classes, card.score.confusion) if card and card.score else ((), ())
         rows = [[name, *map(str, found)] for name, found in zip(classes, counts, strict=False) if any(found)]
-        self.confusion.fill(["Label", *classes], rows)
+        self.confusion.fill(["Truly", *classes], rows)
         say(self._confusion_means, CONFUSION if rows else "")

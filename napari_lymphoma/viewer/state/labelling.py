@@ -31,7 +31,8 @@ class Labelling:
 
     def __init__(self, catalogue: Catalogue, slides: OpenSlides, queue: Queue) -> None:
         self._catalogue, self._slides, self._queue = catalogue, slides, queue
-        self._wanted: str | None = None
+        self._wanted = self._before = ""
+        self._is_naming = False
         self.pending = 0
         """Edits that are on their way. Until they arrive, a slide's `labels` lack them."""
         catalogue.classes_changed.connect(self.current_changed.emit)
@@ -40,12 +41,14 @@ class Labelling:
     def current(self) -> str | None:
         """The class in the user's hand."""
         classes = {name.casefold(): name for name in self._catalogue.classes}
-        if self._wanted and self._wanted.casefold() in classes:
-            return classes[self._wanted.casefold()]
-        return self._wanted if self._wanted and self.pending else next(iter(classes.values()), None)
+        if self._is_naming and self._wanted:  # It is on its way to the project.
+            return classes.get(self._wanted.casefold(), self._wanted)
+        # If the project refused its name, the one before stays in hand.
+        known = (classes.get(name.casefold()) for name in (self._wanted, self._before, *classes))
+        return next(filter(None, known), None)
 
     def choose_class(self, name: str) -> None:
-        self._wanted = name.strip()
+        self._before, self._wanted = self.current or "", name.strip()
         self.current_changed.emit()
 
     def _change(self, edit: Callable[[Labels], object], states: Iterable[SlideState]) -> None:
@@ -53,9 +56,11 @@ class Labelling:
 
         def read_back(found: list[tuple[Annotation, ...]] | None = None) -> None:
             self.pending -= 1
+            self._is_naming &= self.pending > 0
             for state, stored in zip(states, found or (), strict=False):
                 state.labels = stored
             self.changed.emit()
+            self.current_changed.emit()
 
         self.pending += 1
         self._catalogue.change(lambda project: edit(labels))
@@ -94,7 +99,7 @@ class Labelling:
 
     def add_class(self, name: str) -> None:
         self._change(lambda labels: labels.add_class(name), [])
-        self.choose_class(name)
+        self._take_up_new(name)
 
     def recolour_class(self, name: str, colour: str) -> None:
         self._change(lambda labels: labels.recolour_class(name, colour), [])
@@ -102,4 +107,8 @@ class Labelling:
     def rename_class(self, old: str, new: str | None) -> None:
         """None removes it."""
         self._change(lambda labels: labels.rename_class(old, new), self._slides.all)
-        self.choose_class(new or "")
+        self._take_up_new(new or "")
+
+    def _take_up_new(self, name: str) -> None:
+        self.choose_class(name)
+        self._is_naming = True

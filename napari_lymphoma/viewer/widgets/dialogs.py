@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from magicgui.widgets import request_values
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QFileDialog, QMessageBox, QWidget
+from qtpy.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
 
 
 def ask_path(parent: QWidget, title: str, kind: str, pattern: str = "", name: str = "") -> Path | None:
@@ -22,10 +21,8 @@ def ask_paths(parent: QWidget, title: str) -> list[Path]:
 
 
 def ask_name(parent: QWidget, title: str, name: str = "") -> str | None:
-    answers = request_values(
-        name={"annotation": str, "label": "Name", "value": name}, title=title, parent=parent
-    )
-    return answers["name"] if answers else None
+    typed, accepted = QInputDialog.getText(parent, title, "Name", text=name)
+    return typed if accepted else None
 
 
 def confirm(parent: QWidget, question: str, action: str) -> bool:

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 from magicgui.widgets import ComboBox, Container, LineEdit, Widget
-from qtpy.QtWidgets import QComboBox, QSizePolicy
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QComboBox, QLabel, QSizePolicy
 
 from napari_lymphoma.project.index import Entry
 
@@ -48,10 +50,22 @@ def choice_of(*captions: str, **settings: Any) -> Choice:
     return Choice([(caption, caption) for caption in captions], **settings)
 
 
+def _line_up(labels: list[QLabel]) -> None:
+    for label in labels:
+        label.ensurePolished()
+    widest = max((label.sizeHint().width() for label in labels), default=0)
+    for label in labels:
+        label.setMinimumWidth(widest)
+
+
 def form(*fields: Widget) -> Container:
     container: Container = Container(widgets=fields)
     container.margins = 0, 0, 0, 0
     container.native.layout().setSpacing(4)
+    # magicgui measures its labels before they have napari's font.
+    once_styled = QTimer(container.native, singleShot=True)
+    once_styled.timeout.connect(partial(_line_up, container.native.findChildren(QLabel)))
+    once_styled.start()
     return container
 
 

@@ -11,6 +11,7 @@ from qtpy.QtGui import QColor, QIcon, QImage, QPixmap
 from qtpy.QtWidgets import (
     QFrame,
     QHBoxLayout,
+    QHeaderView,
     QLabel,
     QProgressBar,
     QPushButton,
@@ -110,17 +111,22 @@ def pixmap(pixels: np.ndarray) -> QPixmap:
     )
 
 
-def picture_icon(pixels: np.ndarray) -> QIcon:
-    icon = QIcon(pixmap(pixels))
-    icon.addPixmap(pixmap(pixels), QIcon.Mode.Selected)  # Qt would tint the tissue.
+def _untinted(picture: QPixmap) -> QIcon:
+    """Qt would change the colours of a selected item."""
+    icon = QIcon(picture)
+    icon.addPixmap(picture, QIcon.Mode.Selected)
     return icon
+
+
+def picture_icon(pixels: np.ndarray) -> QIcon:
+    return _untinted(pixmap(pixels))
 
 
 def swatch(colour: str, alpha: float = 1) -> QIcon:
     patch, fill = QPixmap(14, 14), QColor(colour)
     fill.setAlphaF(alpha)
     patch.fill(fill)
-    return QIcon(patch)
+    return _untinted(patch)
 
 
 class Table(QTableWidget):
@@ -136,6 +142,7 @@ class Table(QTableWidget):
         self.verticalHeader().hide()
         self.verticalHeader().setMinimumSectionSize(self.ROW)
         self.verticalHeader().setDefaultSectionSize(self.ROW)
+        self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         self.horizontalHeader().setStretchLastSection(True)
         self.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
         self.hide()
@@ -150,7 +157,6 @@ class Table(QTableWidget):
                 self.setItem(n, place, QTableWidgetItem(cell))
             if icons:
                 self.item(n, 0).setIcon(icons[n])
-        self.resizeColumnsToContents()
         scroll = self.horizontalScrollBar().sizeHint().height() * (len(header) > 5)
         self.setFixedHeight(self.horizontalHeader().sizeHint().height() + self.ROW * len(rows) + scroll + 4)
 

@@ -33,7 +33,7 @@ def test_going_down_the_list(window, small, tmp_path, answer):
     panel.menus.add_folder()
     window.show("Cases")
     window.settle(0.3)
-    assert (panel.title.text(), window.message) == ("Study & co", "Added 3 slides.")
+    assert (panel.title.text(), window.message) == ("Study & co", "Added 3 slides to Cases.")
     assert len(list(window.project.folder.glob("slides/*/thumbnail.jpg"))) == 3
 
     window.key(window.gl, Qt.Key.Key_PageDown)
@@ -59,6 +59,14 @@ def test_going_down_the_list(window, small, tmp_path, answer):
     window.settle()
     assert (asked[0].startswith("Remove c.tif"), listed(window), small[2].exists()) == (True, ["a.tif"], True)
     assert (nl.open_project().slides(), recent_projects(), window.errors) == ([], [window.project.folder], [])
+
+
+@pytest.mark.slow
+def test_dropping_a_project_opens_it_and_dropping_a_folder_adds_its_slides(window, small, tmp_path):
+    project = nl.open_project(tmp_path / "study", create=True)
+    for path in (project.folder, small[0].parent):
+        window.open(path)
+    assert (window.project.folder, len(project.slides()), window.names()) == (project.folder, 3, [])
 
 
 def test_sorting_and_filtering(desk, small):

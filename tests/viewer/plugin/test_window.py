@@ -69,7 +69,10 @@ def test_view_runs_gradcam_and_a_folder_on_two_slides_and_exits(project, _displa
     code = """if True:
     import sys, napari
     from pathlib import Path
-    from qtpy.QtCore import QTimer
+    from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QTimer, QUrl
+    from qtpy.QtGui import QDragEnterEvent, QDropEvent
+    from qtpy.QtWidgets import QApplication
+    from napari_lymphoma.viewer.canvas.qt_window import drop_area
     from napari_lymphoma.cli.main import main
     from napari_lymphoma.viewer.plugin.assembly import plugin_for
     out = Path(sys.argv[1])
@@ -78,10 +81,10 @@ def test_view_runs_gradcam_and_a_folder_on_two_slides_and_exits(project, _displa
         state, heat = plugin.workspace.slides.active, plugin.gradcam.heatmap
         if (out / "cohort.csv").exists():
             print("done")
-            plugin.retrain.teaching.count()
+            plugin.retrain.teaching.count()  # A job is still running as the window closes.
             napari.current_viewer().window._qt_window.close(quit_app=True)
             return
-        if state and not plugin.workspace.jobs.busy:
+        if len(plugin.workspace.slides.all) == 2 and not plugin.workspace.jobs.busy:
             if not state.result:
                 plugin.analyse.analysing.analyse()
                 plugin.gradcam.set_scope("Current view")
@@ -89,8 +92,15 @@ def test_view_runs_gradcam_and_a_folder_on_two_slides_and_exits(project, _displa
                 plugin.analyse.exporting.analyse_folder(state.slide.path.parent, out)
         QTimer.singleShot(100, poll)
     run = napari.run
-    napari.run = lambda: (poll(), run())
-    sys.exit(main(["view", *sys.argv[2:]]))
+    def drop():
+        files = QMimeData()
+        files.setUrls([QUrl.fromLocalFile(sys.argv[3])])
+        area, how = drop_area(napari.current_viewer()), (Qt.DropAction.CopyAction, files)
+        held = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+        QApplication.sendEvent(area, QDragEnterEvent(QPoint(9, 9), *how, *held))
+        QApplication.sendEvent(area, QDropEvent(QPointF(9, 9), *how, *held))
+    napari.run = lambda: (drop(), poll(), run())
+    sys.exit(main(["view", sys.argv[2]]))
     """
     command = [sys.executable, "-c", code, tmp_path / "out", small[1], small[0]]
     assert b"done" in subprocess.check_output(command, timeout=300)

@@ -84,10 +84,20 @@ def test_the_brush_the_lasso_the_eraser_and_undo(window, slide, answer):
     window.press(panel.redo)
     assert (labelled(state), panel.undo.isEnabled(), window.errors) == ([("Follicle", 3)], True, [])
 
+    window.show("Analyse")
+    assert window.plugin.retrain.tools.tool == "move"
     asked = answer("confirm", True)
     window.workspace.labelling.choose_class("Follicle")
     window.press(panel.remove)
     assert (asked, state.labels) == (["Remove Follicle, and its labels on every slide?"], ())
+
+
+def test_a_class_that_is_refused_leaves_the_one_in_hand(desk):
+    labelling = desk.workspace.labelling
+    labelling.choose_class("Paracortex")
+    labelling.add_class("Uncertain")
+    desk.settle()
+    assert (labelling.current, len(desk.errors)) == ("Paracortex", 1)
 
 
 def test_undo_is_for_the_slide_in_view(desk, small):
