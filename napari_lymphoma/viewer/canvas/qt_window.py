@@ -2,13 +2,17 @@
 
 from typing import Any
 
+from qtpy.QtWidgets import QWidget
+
 
 def main_window(viewer: Any) -> Any:
     return getattr(getattr(viewer, "window", None), "_qt_window", None)
 
 
-def drop_area(viewer: Any) -> Any:
-    return viewer.window._qt_viewer
+def drop_areas(viewer: Any) -> list[Any]:
+    """The canvas, and the welcome screen that covers it while it is empty."""
+    qt_viewer = viewer.window._qt_viewer
+    return [qt_viewer, *(child for child in qt_viewer.findChildren(QWidget) if child.acceptDrops())]
 
 
 def gl_canvas(viewer: Any) -> Any:

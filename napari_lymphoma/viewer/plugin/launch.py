@@ -11,7 +11,7 @@ from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.project.opening import is_project, open_project
 from napari_lymphoma.project.recent import note_opened, recent_projects
 from napari_lymphoma.viewer.canvas.layers import PLUGIN
-from napari_lymphoma.viewer.canvas.qt_window import drop_area, main_window, napari_panels
+from napari_lymphoma.viewer.canvas.qt_window import drop_areas, main_window, napari_panels
 from napari_lymphoma.viewer.plugin.assembly import Plugin, plugin_for
 from napari_lymphoma.viewer.plugin.docks import WIDTH
 from napari_lymphoma.viewer.plugin.reader import is_ours
@@ -88,6 +88,8 @@ def run(paths: list[Path], remember: bool = True) -> None:
     plugin = plugin_for(viewer, project.folder)
     _fill_the_screen(viewer)
     open_docks(viewer, "Analyse" if files or not project.slides() else "Cases")
-    drop_area(viewer).installEventFilter(_Drops(plugin))
+    drops = _Drops(plugin)
+    for area in drop_areas(viewer):
+        area.installEventFilter(drops)
     _open(plugin, files)
     napari.run()

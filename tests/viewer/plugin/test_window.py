@@ -72,7 +72,7 @@ def test_view_runs_gradcam_and_a_folder_on_two_slides_and_exits(project, _displa
     from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QTimer, QUrl
     from qtpy.QtGui import QDragEnterEvent, QDropEvent
     from qtpy.QtWidgets import QApplication
-    from napari_lymphoma.viewer.canvas.qt_window import drop_area
+    from napari_lymphoma.viewer.canvas.qt_window import drop_areas
     from napari_lymphoma.cli.main import main
     from napari_lymphoma.viewer.plugin.assembly import plugin_for
     out = Path(sys.argv[1])
@@ -95,7 +95,7 @@ def test_view_runs_gradcam_and_a_folder_on_two_slides_and_exits(project, _displa
     def drop():
         files = QMimeData()
         files.setUrls([QUrl.fromLocalFile(sys.argv[3])])
-        area, how = drop_area(napari.current_viewer()), (Qt.DropAction.CopyAction, files)
+        area, how = drop_areas(napari.current_viewer())[0], (Qt.DropAction.CopyAction, files)
         held = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
         QApplication.sendEvent(area, QDragEnterEvent(QPoint(9, 9), *how, *held))
         QApplication.sendEvent(area, QDropEvent(QPointF(9, 9), *how, *held))
