@@ -110,7 +110,7 @@ def test_the_report_is_self_contained_text_and_nothing_leaks(exported):
     assert not [word for word in (b"U0VDUkVU", b"leica", str(exported[1].parent).encode()) if word in content]
 
 
-@pytest.mark.parametrize("word", [r"\bcall", r"\bP\("])
+@pytest.mark.parametrize("word", [r"\bcall", r"\btwin", r"\bP\("])
 def test_the_report_has_no_jargon(exported, word):
     text = re.sub(r"<[^>]*>", " ", (exported[1] / "report.html").read_text("utf-8"))
     assert not re.search(word, text, re.IGNORECASE)
