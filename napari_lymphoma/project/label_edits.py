@@ -9,6 +9,9 @@ import shapely
 
 from napari_lymphoma.slides.annotations import SLIVER, Annotation, resolve_nesting, valid_area
 
+ROUNDING = 0.1
+"""Pixels. An export rounds its coordinates, and lists them from another corner."""
+
 
 class Difference(NamedTuple):
     removed: tuple[Annotation, ...] = ()
@@ -62,6 +65,15 @@ def _with_tiles(labels: list[Annotation], tiles: Annotation) -> list[Annotation]
     return [label for label in labels if label.key not in joined] + _pieces(tiles, after)
 
 
+def _is_same(one: Annotation, other: Annotation) -> bool:
+    if (one.label, one.name) != (other.label, other.name):
+        return False
+    # The corners first, since comparing long outlines is slow.
+    corners = zip(one.geometry.bounds, other.geometry.bounds, strict=True)
+    are_near = all(abs(ours - theirs) <= ROUNDING for ours, theirs in corners)
+    return are_near and one.geometry.boundary.hausdorff_distance(other.geometry.boundary) <= ROUNDING
+
+
 def edited(
     labels: Sequence[Annotation],
     add: Iterable[Annotation] = (),
@@ -70,11 +82,12 @@ def edited(
 ) -> Difference:
     """Remove labels by key, erase an area, and add labels, which replace other classes under them."""
     kept = [label for label in labels if label.key not in remove]
-    known = set(kept)  # The same file taken twice changes nothing.
+    tree = shapely.STRtree([label.geometry for label in kept])
     pieces = (piece for label in resolve_nesting(add) for piece in _pieces(label, label.geometry))
     new, keys = [], {label.key for label in kept}
     for piece in pieces:
-        if piece not in known:
+        # The same file taken twice, or her own labels back from QuPath, change nothing.
+        if not any(_is_same(piece, kept[n]) for n in tree.query(piece.geometry)):
             # Undo goes by key, so no two labels may share one.
             new.append(replace(piece, key=uuid.uuid4().hex) if piece.key in keys else piece)
             keys.add(new[-1].key)

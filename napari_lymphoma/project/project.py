@@ -242,6 +242,10 @@ class Project:
             A model's identity. The default is the project's current one.
         whole : bool
             False for the last part of the slide that was analysed.
+
+        Returns
+        -------
+        TileMap or None
         """
         path = result_path(self.slide_folder(slide), model or self.models.current, whole)
         if not path.exists():

@@ -13,6 +13,7 @@ import shapely
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import readable
 from napari_lymphoma.base.progress import Progress, Step, silent
+from napari_lymphoma.base.text import counted
 from napari_lymphoma.formats import manifest
 from napari_lymphoma.formats.spreadsheet import Row, read_rows
 from napari_lymphoma.project import places
@@ -194,8 +195,7 @@ def add_table(project: Store, path: str | Path, progress: Progress = silent) -> 
                     raise LymphomaError(f"{row.file} was removed from the project while the table was read.")
                 facts[identity] |= row.facts
         cases = describe_all(contents.slides, facts)
-    count = "1 slide" if len(slides) == 1 else f"{len(slides)} slides"
-    are = "is" if new == 1 else "are"
+    count, are = counted(len(slides), "slide"), "is" if new == 1 else "are"
     notes = [f"{readable(path.name)} describes {count}, of which {new} {are} new to the project."]
     for rows in slides.values():
         if len(files := dict.fromkeys(row.file for row in rows)) > 1:

@@ -47,12 +47,14 @@ class Analysing:
         self._running: dict[SlideState, str] = {}
         """The model that is analysing each slide."""
         self._encoded: dict[SlideState, _Encoded] = {}
+        self._masks: dict[SlideState, str] = {}
+        """The digest of the mask that each shown result was found under."""
         self._restoring = workspace.jobs.task()
         self._looked_for: object = None
         for signal in (self._slides.active_changed, self._slides.entry_changed, self._models.changed):
             signal.connect(self._follow_model)
         self._slides.scale_changed.connect(self._forget)
-        self._slides.analysed_elsewhere.connect(self._on_analysed_elsewhere)
+        self._slides.entry_changed.connect(self._on_entry)
         self._slides.closed.connect(self._on_closed)
 
     def task(self, state: SlideState) -> Task:
@@ -68,6 +70,7 @@ class Analysing:
     def _on_closed(self, state: SlideState) -> None:
         self._forget(state)
         del self._tasks[state]
+        self._masks.pop(state, None)
 
     def _wanted(self, state: SlideState) -> str:
         return state.preview.card.identity if state.preview else self._models.chosen_for(state)
@@ -110,6 +113,7 @@ class Analysing:
             if self._looked_for != sought or state.result:
                 return
             if found:
+                self._masks[state] = state.entry.answers.get(wanted, state.entry).mask_digest
                 self._slides.set_result(state, found)
                 self._restore()
             elif model and encoded and encoded.encoder == _encoder(model):
@@ -159,6 +163,7 @@ class Analysing:
 
         def done(result: TileMap) -> None:
             self._end(state)
+            self._masks[state] = state.entry.mask_digest
             show(result)
             self._catalogue.refresh()
             self._restore()
@@ -186,8 +191,11 @@ class Analysing:
         self._looked_for = None
         self._restore()
 
-    def _on_analysed_elsewhere(self, state: SlideState) -> None:
-        if not state.is_busy:
+    def _on_entry(self, state: SlideState) -> None:
+        """Analyse all, or a command, may have made the shown result anew under a mask painted since."""
+        answer = state.entry.answer(self._wanted(state))
+        is_newer = answer and self._masks.get(state, answer.mask_digest) != answer.mask_digest
+        if is_newer and state.result and not state.is_busy:
             self.show_whole(state)
 
     def _save(self, state: SlideState, result: TileMap) -> None:

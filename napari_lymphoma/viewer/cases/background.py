@@ -1,5 +1,6 @@
 """Analyse all: the listed slides, one after another, while she reads."""
 
+import threading
 from dataclasses import replace
 
 from napari_lymphoma.base.progress import Step
@@ -13,22 +14,24 @@ PAUSE_SECONDS = 0.2
 
 class Background:
     def __init__(self, workspace: Workspace, listing: Listing) -> None:
-        self._catalogue, self._slides, self._models = workspace.catalogue, workspace.slides, workspace.models
+        self._catalogue, self._models = workspace.catalogue, workspace.models
         self._jobs, self._messages, self._listing = workspace.jobs, workspace.messages, listing
         self.task = workspace.jobs.task()
         self._has_resumed = False
-        self._current: str | None = None
-        self._catalogue.project_changed.connect(self._on_project)
+        self._one_at_a_time = threading.Lock()
+        """A cancelled run holds the project's lock until its next report."""
+        self._catalogue.project_changed.connect(self._look_again)
         self._catalogue.entries_changed.connect(self._resume)
 
-    def _on_project(self) -> None:
+    def _look_again(self) -> None:
         self._has_resumed = False
 
     def _resume(self) -> None:
         """Go on with what was still waiting when the project was last closed."""
         if self._catalogue.current and not self._has_resumed:
             self._has_resumed = True
-            if any(entry.waiting_for for entry in self._catalogue.entries.values()):
+            is_waited_for = any(entry.waiting_for for entry in self._catalogue.entries.values())
+            if is_waited_for and not self.task.running:
                 self._start()
 
     def analyse_listed(self, model: str) -> None:
@@ -46,12 +49,8 @@ class Background:
         self._catalogue.change(backlog.clear)
 
     def _on_slide(self, identity: str | None) -> None:
-        finished, self._current = self._current, identity
         self._listing.set_analysing(identity)
         self._catalogue.refresh()
-        state = self._slides.find(finished or "")
-        if state and state.entry.waiting_for == self._models.chosen_for(state):
-            self._slides.analysed_elsewhere.emit(state)
 
     def _start(self) -> None:
         project, device = self._catalogue.project, self._models.device
@@ -63,10 +62,11 @@ class Background:
                     run(replace(step, stage="Paused for your own analysis or training", total=0))
                 run(step)
 
-            backlog.work_through(project, device, give_way, lambda slide: run.post(self._on_slide, slide))
+            with self._one_at_a_time:
+                backlog.work_through(project, device, give_way, lambda slide: run.post(self._on_slide, slide))
 
-        def stopped() -> None:
-            self._current = None
-            self._listing.set_analysing(None)
+        def done(_: None) -> None:
+            self._look_again()  # She may have asked for more just as it ended.
+            self._catalogue.refresh()
 
-        self.task.start(work, on_stop=stopped)
+        self.task.start(work, done, lambda: self._listing.set_analysing(None))

@@ -113,7 +113,7 @@ class Listing:
         return ANALYSED if entry.answer(model) else OUT_OF_DATE if model in entry.answers else NEW
 
     def _row(self, entry: Entry) -> Row:
-        model = self._catalogue.model_of(entry)
+        model = entry.shown_model(self._catalogue.current)
         answer = entry.answer(model)
         return Row(entry, model, answer.text if answer else "", self._status(entry, model))
 

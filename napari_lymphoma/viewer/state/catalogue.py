@@ -75,10 +75,3 @@ class Catalogue:
         if (old.cards, old.current) != (self.cards, self.current):
             self.models_changed.emit()
         self.entries_changed.emit()
-
-    def model_of(self, entry: Entry) -> str:
-        """The model whose map a slide shows."""
-        if entry.model:
-            return entry.model
-        is_answered_by_another = entry.answers and self.current not in entry.answers
-        return list(entry.answers)[-1] if is_answered_by_another else self.current

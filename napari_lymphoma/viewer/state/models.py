@@ -23,7 +23,8 @@ class ModelChoice:
 
     def chosen_for(self, state: SlideState | None) -> str:
         """An identity. The project may hold that model's result and not the model."""
-        return self._catalogue.model_of(state.entry) if state else self._catalogue.current
+        current = self._catalogue.current
+        return state.entry.shown_model(current) if state else current
 
     @property
     def chosen(self) -> str:

@@ -58,8 +58,6 @@ class OpenSlides:
     active_changed = Signal()
     scale_changed = Signal(SlideState)
     entry_changed = Signal(SlideState)
-    analysed_elsewhere = Signal(SlideState)
-    """The project has a newer result than the one that is shown."""
     result_changed = Signal()
     selection_changed = Signal()
 
@@ -75,7 +73,7 @@ class OpenSlides:
     def add(self, state: SlideState) -> None:
         self.all.append(state)
         if state.entry.answers and not state.entry.model:  # Its map must stay when another is chosen.
-            self.describe(state, model=self._catalogue.model_of(state.entry))
+            self.describe(state, model=state.entry.shown_model(self._catalogue.current))
         self._catalogue.refresh()
         self.opened.emit(state)
         self.activate(state)
