@@ -100,7 +100,7 @@ def test_a_run_that_does_not_finish_leaves_the_model_as_it_was(desk, slide, monk
         go_on.wait(30)
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(Ensemble, "frozen", full_disk)
+    monkeypatch.setattr(Ensemble, "as_onnx", full_disk)
     teaching.retrain(desk.models.chosen)
     desk.qtbot.waitUntil(lambda: bool(state.preview and state.result and not state.is_busy), timeout=60_000)
     assert not np.array_equal(state.result.is_judged, overlay[..., 3][state.result.raster >= 0] > 0)
