@@ -240,10 +240,11 @@ class Labels:
         self._reverse(identity, self._undone, self._done)
 
     def can_undo(self, identity: str) -> bool:
-        return _next_change(self._done, identity) is not None
+        """It takes no lock, and looks at a copy, so that a window can ask while an edit is being saved."""
+        return _next_change(self._done.copy(), identity) is not None
 
     def can_redo(self, identity: str) -> bool:
-        return _next_change(self._undone, identity) is not None
+        return _next_change(self._undone.copy(), identity) is not None
 
     def forget(self, identity: str) -> None:
         """Drop a removed slide's steps, so that no undo brings its labels back."""

@@ -34,8 +34,8 @@ def _explain(error: Exception) -> str:
 class Run:
     """What a job is handed: a progress callback, and a way to reach the GUI thread."""
 
-    def __init__(self, on_step: Callable[[Step], None]) -> None:
-        self._on_step, self._due = on_step, 0.0
+    def __init__(self, on_step: Callable[[Step], None], urgent: bool) -> None:
+        self._on_step, self._due, self.urgent = on_step, 0.0, urgent
         self.cancelled = threading.Event()
 
     def __call__(self, step: Step) -> None:
@@ -57,7 +57,7 @@ class Task:
 
     def __init__(self, pool: Pool, runs: set[Run], messages: Messages, what: str, urgent: bool) -> None:
         self._pool, self._runs, self._messages = pool, runs, messages
-        self.what, self.urgent = what, urgent
+        self.what, self._urgent = what, urgent
         self.step = Step("")
         self._run: Run | None = None
         self._since = (0.0, 0)
@@ -87,7 +87,7 @@ class Task:
     ) -> None:
         """`on_stop` is called in place of `on_done` if the job fails or is cancelled."""
         self.cancel()
-        run = self._run = Run(self._advance)
+        run = self._run = Run(self._advance, self._urgent)
         self._on_stop = on_stop
 
         def finish(value: Any) -> None:
@@ -204,7 +204,8 @@ class Jobs:
 
     @property
     def urgent(self) -> bool:
-        return any(task.urgent and task.running for task in self._tasks)
+        """Workers ask this, hence the copy."""
+        return any(run.urgent and not run.cancelled.is_set() for run in self._runs.copy())
 
     def unfinished(self) -> list[str]:
         return sorted({task.what for task in self._tasks if task.running and task.what})

@@ -234,7 +234,7 @@ class ProgressRow(Panel):
             self._task.cancel()
 
     def _watch(self, task: Task | None) -> None:
-        if task and task is not self._task:
+        if task and self._refresh not in task.changed:
             self.follow(self._refresh, task.changed)
         self._task = task
 

@@ -152,6 +152,21 @@ def test_its_results_appear_on_the_slide_that_she_is_reading(desk, small):
     assert len(state.result) == 2
 
 
+def test_analyse_all_gives_way_to_her_own_work_and_can_be_started_again(desk, small):
+    add(desk, small)
+    background, go_on = desk.plugin.cases.background, threading.Event()
+    hers = desk.workspace.jobs.task(urgent=True)
+    hers.start(lambda run: go_on.wait(30))
+    background.analyse_listed(desk.models.chosen)
+    desk.qtbot.waitUntil(lambda: background.task.step.stage.startswith("Paused"), timeout=30_000)
+    assert not any(entry.answers for entry in desk.project.slides())
+    background.cancel()
+    background.analyse_listed(desk.models.chosen)
+    go_on.set()
+    desk.settle()
+    assert (listed(desk, lambda row: row.status), desk.errors) == (["Analysed"] * 3, [])
+
+
 def test_projects_keep_their_work_apart(desk, small, tmp_path):
     told, managing = [], desk.plugin.cases.managing
     desk.workspace.messages.told.connect(lambda message: told.append(message))
