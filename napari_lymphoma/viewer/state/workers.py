@@ -68,9 +68,8 @@ class Pool:
         keep_triton_out()
         garbage_guard().hold()
         # The worker and its body refer to each other, so only a collection, on the GUI thread, frees them.
-        worker = FunctionWorker(body)
+        worker: Any = FunctionWorker(body)
         worker.setAutoDelete(False)
-        signals: Any = worker.signals
-        signals.warned.connect(_log_warning)
+        worker.warned.connect(_log_warning)
         _running.add(worker)
         self._pool.start(worker)
