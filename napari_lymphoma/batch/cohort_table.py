@@ -21,6 +21,7 @@ def write_cohort_table(path: Path, outcomes: Sequence[Outcome], classes: Sequenc
     header = ["file", "folder", "status", "call"]
     header += [f"prob_{name}" for name in classes] + [f"mm2_{name}" for name in areas]
     header += ["mpp", "mpp_source", "error", "fat_mm2", "message", "path"]
+    header += dict.fromkeys(column for outcome in outcomes for column, _ in outcome.job.facts)
     paths = short_paths([outcome.job.slide for outcome in outcomes])
     rows = [_cells(outcome) | {"path": short} for outcome, short in zip(outcomes, paths, strict=True)]
     write_table(path, header, ([row.get(column, "") for column in header] for row in rows))
@@ -53,6 +54,7 @@ def _cells(outcome: Outcome) -> dict[str, Any]:
         "folder": outcome.job.folder.name,
         "status": "failed" if outcome.error else "done",
         "error": outcome.error,
+        **dict(outcome.job.facts),
     }
     if summary := outcome.summary:
         cells |= {key: summary[key] for key in ("call", "mpp", "mpp_source", "message")}

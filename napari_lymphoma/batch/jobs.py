@@ -49,6 +49,8 @@ class Job:
     """Where to keep the slide's features. Without one they go in the shared cache."""
     open: Callable[[], Slide] | None = None
     """Opens the slide, for a project, which checks its content. It must pickle too."""
+    facts: tuple[tuple[str, str], ...] = ()
+    """What a project knows of the slide, as (column, cell) for the cohort's table."""
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from napari_lymphoma.features.devices import choose_device
 from napari_lymphoma.formats.tilemap_file import load_tilemap
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.project import places
+from napari_lymphoma.project.cases import TEXT_FACTS
 from napari_lymphoma.project.index import Entry
 from napari_lymphoma.project.masks import load_mask, mask_name
 from napari_lymphoma.project.project import Project
@@ -64,6 +65,7 @@ def _job(project: Project, entry: Entry, model: Model, like: Job) -> Job:
         load_tissue=partial(load_mask, project.slide_folder(entry) / mask_name(model.recipe.tiling.cells)),
         feature_folder=project.feature_folder(entry),
         open=partial(places.open_as_filed, project.folder, entry),
+        facts=tuple((fact, getattr(entry, fact) or "") for fact in TEXT_FACTS),
     )
 
 

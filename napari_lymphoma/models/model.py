@@ -188,8 +188,8 @@ class Model:
             "Accuracy": card.headline,
             "Leanings": " ".join(leanings),
             "Inherited cases": str(card.inherited_score or ""),
-            "Names a slide as": named
-            or "nothing: no class was shown to be right 85% of the time on unseen cases",
+            "Classes that it may name": named
+            or "none: no class was shown to be right 85% of the time on unseen cases",
             "Grad-CAM": self.gradcam_note,
             "Data": card.credit,
             "Notes": " ".join(card.notes),

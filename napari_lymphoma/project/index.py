@@ -80,6 +80,11 @@ class Entry(Record):
     tries: int = 0
     problem: str = ""
 
+    @property
+    def title(self) -> str:
+        """With its case, since many laboratories call every patient's slide HE.tif."""
+        return f"{self.name} (case {self.case})" if self.case else self.name
+
     def changed(self, **facts: Any) -> Self:
         try:
             return self.model_validate(dict(self) | facts)

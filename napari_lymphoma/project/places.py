@@ -57,6 +57,7 @@ def open_file(project: Path, entry: Entry) -> Slide:
         if slide.identity == entry.identity:
             return slide
         slide.close()
+        error = LymphomaError(f"{missing_text(entry)} The file that is there now is another slide.")
     raise error
 
 
@@ -100,7 +101,7 @@ def seen(project: Path, entry: Entry, slide: Slide) -> Entry:
         entry = entry.changed(revision=revision, file_revision=slide.revision)
     if slide.path is None:
         return entry
-    if entry.problem == missing_text(entry):
+    if entry.problem.startswith(missing_text(entry)):
         entry = entry.changed(problem="")
     path = place_of(slide.path)
     return entry.changed(

@@ -209,8 +209,7 @@ class Project:
         # Not only the sizes of those that are missing: another file may have taken a slide's place.
         sizes = {entry.size for entry in entries.values()}
         has_any_size = any(entries[key].size is None for key, path in located.items() if path is None)
-        known = set(located.values())
-        paths = [path for path in find_slides(Path(folder)) if places.place_of(path) not in known]
+        paths = list(find_slides(Path(folder)))  # Known ones too, since two slides may have changed places.
         found: list[Entry] = []
         for done, path in enumerate(paths):
             progress(Step("Looking for moved slides", done, len(paths)))

@@ -91,7 +91,7 @@ class _Gatherer:
 
     def add_slide(self, entry: Entry, labels: tuple[Annotation, ...] = ()) -> None:
         if (found := self._source(entry)) is None:
-            self._moved.append(entry.name)
+            self._moved.append(entry.title)
             return
         try:
             mask = self._project.mask(entry)
@@ -121,7 +121,9 @@ class _Gatherer:
             if _stain(entry) == commonest:
                 self.add_slide(entry)
         if others := sorted({entry.stain or "H&E" for entry in entries if _stain(entry) != commonest}):
-            self.data.notes.append(f"Left out, for being of another stain than most: {_some(others)}.")
+            self.data.notes.append(
+                f"Diagnoses are learned from the commonest stain, so not from {_some(others)}."
+            )
 
     def add_folder(self, folder: Path) -> None:
         try:
@@ -161,12 +163,13 @@ def gather(
             gatherer.leave_out(entry, error)
             continue
         if labels := tuple(label for label in stored if label.label):
-            case = f"case {entry.case}" if entry.case else "no case set"
-            if offer(entry.identity, f"{entry.name} ({case})", entry.train):
+            title = entry.title if entry.case else f"{entry.name} (no case set)"
+            if offer(entry.identity, title, entry.train):
                 gatherer.add_slide(entry, labels)
         elif entry.diagnosis:
             diagnosed.append(entry)
-    text = f"Whole slides, by their diagnosis ({len(diagnosed)})"
+    usable = max(Counter(map(_stain, diagnosed)).values(), default=0)
+    text = f"Whole slides, by their diagnosis ({usable})"
     if diagnosed and offer(DIAGNOSES, text, contents.sources.get(DIAGNOSES)):
         gatherer.add_diagnosed(diagnosed)
     for key, choice in contents.sources.items():

@@ -217,7 +217,7 @@ def train(
         rows, encode = mixture.rows, replace(vectors.fixed, vectors=mixture.vectors)
         if mixture.forgotten:
             replaced = counted(mixture.forgotten, "tile")
-            note = f"Your labels as they are now replace {replaced} that it remembered."
+            note = f"Your present labels take the place of {replaced} that the starting model was taught."
             tiles = replace(tiles, notes=(*tiles.notes, note))
     present, labels = np.unique(rows.label, return_inverse=True)
     classes, rows = tuple(tiles.classes[n] for n in present), replace(rows, label=labels)

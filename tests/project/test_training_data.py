@@ -23,7 +23,7 @@ def test_labels_come_before_diagnoses_and_other_stains_are_left_out(project, ent
     samples = nl.read_data(project.folder)
     assert taught(samples) == {"a.tif": "Follicle", "b.tif": "FL", "c.tif": "FL"}
     assert (samples[0].case, samples[0].site, samples[0].stain) == ("a.tif", "Leeds", "H&E")
-    assert caplog.messages == ["Left out, for being of another stain than most: CD20."]
+    assert caplog.messages == ["Diagnoses are learned from the commonest stain, so not from CD20."]
 
 
 def test_diagnoses_only(project, entries):

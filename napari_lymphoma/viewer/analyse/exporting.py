@@ -1,15 +1,24 @@
 """Writing result folders: for the active slide, or for a folder of slides."""
 
+from itertools import count
 from pathlib import Path
 from typing import Any
 
-from napari_lymphoma import predict, write_result
+from napari_lymphoma import Slide, predict, write_result
 from napari_lymphoma.base.files import safe_name
 from napari_lymphoma.batch.cohort import TABLE
+from napari_lymphoma.reports.result_folder import read_summary
 from napari_lymphoma.viewer.state.jobs import Run
 from napari_lymphoma.viewer.state.workspace import Workspace
 
 MOST_ERRORS_SHOWN = 3
+
+
+def _folder_for(slide: Slide, into: Path) -> Path:
+    """The one that has this slide's result, or else a new one: another slide may have the same name."""
+    name = f"{safe_name(slide.name)} results"
+    folders = (into / (name if n == 1 else f"{name} ({n})") for n in count(1))
+    return next(f for f in folders if read_summary(f).get("slide_identity") in (None, slide.identity))
 
 
 class Exporting:
@@ -17,6 +26,7 @@ class Exporting:
         self._slides, self._models, self._catalogue = workspace.slides, workspace.models, workspace.catalogue
         self._messages, self._queue = workspace.messages, workspace.jobs.queue
         self.task = workspace.jobs.task("the export")
+        self.last_folder = Path.home()
         self.batch = workspace.jobs.task("the analysis of a folder")
 
     def export(self, into: Path, **options: Any) -> None:
@@ -29,10 +39,11 @@ class Exporting:
             self._messages.complain("The project does not have the model that made this map; analyse again.")
             return
         slide, result = state.slide, state.result
-        folder = into / f"{safe_name(slide.name)} results"
+        self.last_folder = into = into.expanduser()
         options |= {"report": True, "colours": self._models.colours(), "device": self._models.device}
 
-        def work(run: Run) -> None:
+        def work(run: Run) -> Path:
+            folder = _folder_for(slide, into)
             self._queue.wait()  # A label made a moment ago counts.
             labels = state.project.labels.read(slide.identity)
             write_result(
@@ -45,8 +56,9 @@ class Exporting:
                 progress=run,
                 **options,
             )
+            return folder
 
-        self.task.start(work, lambda _: self._messages.tell(f"Exported to {folder}."))
+        self.task.start(work, lambda folder: self._messages.tell(f"Exported to {folder}."))
 
     def analyse_folder(self, folder: Path, out: Path) -> None:
         project, model, device = self._catalogue.project, self._models.chosen, self._models.device

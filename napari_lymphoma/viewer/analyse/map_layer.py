@@ -32,11 +32,13 @@ class MapLayer:
 
     def show_class(self, name: str | None) -> None:
         self._class = name
-        self.reveal()
+        self._overlays.set_visible(layers.MAP, True)
+        self.draw()
         self.changed.emit()
 
     def reveal(self) -> None:
-        self._overlays.set_visible(layers.MAP, True)
+        if not self._overlays.is_visible(layers.GRADCAM):  # It would be taken for heat.
+            self._overlays.set_visible(layers.MAP, True)
         self.draw()
 
     def draw(self) -> None:

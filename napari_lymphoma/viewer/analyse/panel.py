@@ -61,7 +61,8 @@ class AnalysePanel(Panel):
             self.mask_tools,
             self._forms[1],
             self.accuracy,
-            row(self.scope, self.start),
+            row(self.scope, self.start, self.result.export),
+            ProgressRow(feature.exporting.task),
             self.progress,
             self.result,
             None,
@@ -75,7 +76,7 @@ class AnalysePanel(Panel):
         self.mask.changed.connect(lambda on: masking.show() if on else masking.hide())
         self.scope.changed.connect(lambda scope: scope == regions.DRAWN and canvas.regions.start_drawing())
         slides = self._slides
-        self.follow(self._show_slide, slides.active_changed, slides.closed, slides.scale_changed)
+        self.follow(self._show_slide, slides.active_changed, slides.closed, slides.entry_changed)
         self.follow(self._show_model, self._models.changed, self._catalogue.models_changed)
         self.follow(self._show_mask, masking.changed)
         self._show_model()
@@ -129,7 +130,7 @@ class AnalysePanel(Panel):
 
     def _show_slide(self) -> None:
         state, (mpp, source) = self._slides.active, self._scale()
-        options = [(each.slide.name, each.identity) for each in self._slides.all]
+        options = [(each.entry.title, each.identity) for each in self._slides.all]
         self.slide.offer(options, state and state.identity)
         show_value(self.mpp, mpp)
         self.mpp_source.setText("\n".join([source, *(state.slide.description.notes if state else ())]))

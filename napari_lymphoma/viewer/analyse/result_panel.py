@@ -1,13 +1,12 @@
 """The active slide's result, in words and as a legend."""
 
-from pathlib import Path
-
-from magicgui.widgets import CheckBox, Slider, request_values
+from magicgui.widgets import CheckBox, Slider
 
 from napari_lymphoma.analysis.tiles.findings import UNFAMILIAR_MEANS
 from napari_lymphoma.analysis.tiles.overlay import legend
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.models.calibration import UNFAMILIAR
+from napari_lymphoma.viewer.analyse.export_dialog import ask_export
 from napari_lymphoma.viewer.analyse.feature import Analyse
 from napari_lymphoma.viewer.canvas import layers
 from napari_lymphoma.viewer.canvas.canvas import Canvas
@@ -16,7 +15,6 @@ from napari_lymphoma.viewer.state.workspace import Workspace
 from napari_lymphoma.viewer.widgets.forms import Choice, form, show_value
 from napari_lymphoma.viewer.widgets.parts import (
     Panel,
-    ProgressRow,
     Table,
     button,
     column,
@@ -56,7 +54,7 @@ class ResultPanel(Panel):
         self.lay_out(
             self.verdict, self.whole, self.guesses, self.details, self.go_to_region,
             self._map_form, self.scale, self.legend, self.outline, self.overrule,
-            self.export, ProgressRow(feature.exporting.task), self.readout,
+            self.readout,
         )  # fmt: skip
         self.layout().setContentsMargins(0, 0, 0, 0)
         self.shown.changed.connect(lambda name: feature.map.show_class(name or None))
@@ -76,8 +74,7 @@ class ResultPanel(Panel):
     def _show(self) -> None:
         state = self._slides.active
         result = state.result if state else None
-        self.export.setVisible(bool(result))
-        self.export.setEnabled(bool(state and not state.is_busy))
+        self.export.setEnabled(bool(state and result and not state.is_busy))
         self._show_words(state, result)
         self._show_legend(result)
         self.guesses.visible = bool(result and ((result.calls == UNFAMILIAR) & ~result.is_fat).any())
@@ -150,12 +147,5 @@ class ResultPanel(Panel):
             self._canvas.camera.look_at(regions[0].box, REGION_SHARE_OF_CANVAS)
 
     def _export(self) -> None:
-        answers = request_values(
-            into={"annotation": Path, "label": "Into folder", "value": Path.home(), "options": {"mode": "d"}},
-            gradcam={"annotation": bool, "label": "Grad-CAM of the whole slide (slow)"},
-            tile_objects={"annotation": bool, "label": "Every tile as a QuPath object"},
-            unjudged={"annotation": bool, "label": "Unfamiliar, fatty and excluded areas as QuPath objects"},
-            title="Export",
-        )
-        if answers:
+        if answers := ask_export(self, self._feature.exporting.last_folder):
             self._feature.exporting.export(**answers)

@@ -41,7 +41,6 @@ TISSUE, MAP, GRADCAM, EXCLUDED, LABELS, REGIONS, SELECTION = ROLES = (
 UNLABELLED_COLOUR = "#ffffff"
 NO_PROBABILITY = (25, 25, 25)
 PROBABILITY_OPACITY = 0.8
-OUTLINE_UM = 6
 
 
 class Dropped(NamedTuple):
@@ -183,7 +182,6 @@ def shapes_layer(
         "shape_type": "polygon",
         "face_color": "transparent",
         "edge_color": [palette.get(a.label or "", UNLABELLED_COLOUR) for _, a in parts] or UNLABELLED_COLOUR,
-        "edge_width": OUTLINE_UM / mpp[0],
         "opacity": 1.0,
         "features": {"class": np.array([a.label or "" for _, a in parts], object)},
     }

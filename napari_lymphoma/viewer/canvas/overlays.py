@@ -80,6 +80,12 @@ class Overlays:
         if stack.index(layer) > lowest:
             stack.move(stack.index(layer), lowest)
 
+    def hide_copies(self) -> None:
+        """A duplicate of an overlay does not follow the slide, and must not lie on the next."""
+        for layer in self._viewer.layers:
+            if ROLE in layer.metadata and layer not in self._layers.values():
+                layer.visible = False
+
     def set_visible(self, role: str, visible: bool) -> None:
         if layer := self.get(role):
             layer.visible = visible

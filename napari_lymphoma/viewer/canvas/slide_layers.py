@@ -194,6 +194,7 @@ class SlideLayers:
         state = self._slides.active
         for each, layer in self._layers.items():
             layer.visible = each is state
+        self._overlays.hide_copies()
         self.overview.cancel()
         if state is None or self._layers[state] not in self._viewer.layers:
             return

@@ -68,7 +68,7 @@ class Browsing:
             # Another slide left on screen would be read as this one.
             self._slides.activate(None)
             self._wanted = identity
-            self._listing.locate()
+            self._listing.locate(identity)
         else:
             self._wanted = None
         kept = [state for state in map(self._slides.find, self._from_list) if state]

@@ -25,8 +25,10 @@ WHITE = 245
 def _lines(row: Row) -> list[str]:
     entry = row.entry
     facts = " · ".join(filter(None, [entry.case or "No case", entry.stain, entry.diagnosis]))
-    answer = " · ".join(filter(None, [row.status, row.answer and f"Model: {row.answer}"]))
-    return [" ".join(line.split()) for line in (facts, entry.name, answer, entry.problem or entry.note)]
+    # The answer has a line to itself, and comes first on it, so that it is never cut off.
+    answer = f"{row.answer}, says {entry.answers[row.model].model_name}" if row.answer else ""
+    lines = facts, f"{row.status}: {entry.name}", answer, entry.problem or entry.note
+    return [" ".join(line.split()) for line in lines]
 
 
 def _squared(pixels: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from psygnal import Signal
 
 from napari_lymphoma.base.files import natural_order
 from napari_lymphoma.project.index import Entry
+from napari_lymphoma.project.places import is_there
 from napari_lymphoma.viewer.state.jobs import Run
 from napari_lymphoma.viewer.state.workspace import Workspace
 
@@ -28,7 +29,7 @@ class Row:
     def words(self) -> str:
         entry = self.entry
         facts = entry.case, entry.name, entry.stain, entry.diagnosis, entry.site, entry.note
-        return " ".join(filter(None, [*facts, self.answer, self.status])).casefold()
+        return " ".join(filter(None, [*facts, self.answer, self.status])).casefold().replace("&", "")
 
 
 ORDERS: dict[str, Callable[[Row], str | None]] = {
@@ -78,12 +79,18 @@ class Listing:
             self.locate()
         self._update()
 
-    def locate(self) -> None:
-        """Off the GUI thread, since the slides may be on a slow share."""
+    def locate(self, *doubt: str) -> None:
+        """Off the GUI thread, since the slides may be on a slow share.
+
+        A file's size does not show that it is the slide, so one that is in `doubt` is opened.
+        """
+        doubted = self.missing = self.missing | set(doubt)
         project, entries = self._catalogue.project, list(self._catalogue.entries.values())
 
         def work(run: Run) -> set[str]:
-            return {entry.identity for entry in entries if project.locate(entry) is None}
+            absent = {entry.identity for entry in entries if project.locate(entry) is None}
+            suspects = (entry for entry in entries if entry.identity in doubted - absent)
+            return absent | {entry.identity for entry in suspects if not is_there(project.folder, entry)}
 
         def done(missing: set[str]) -> None:
             self.missing = missing
@@ -119,7 +126,11 @@ class Listing:
 
     def _passes(self, row: Row) -> bool:
         has_status = self.only in (ALL, row.status) or (self.only == NOT_REVIEWED and not row.entry.reviewed)
-        return has_status and all(word in row.words for word in self.search.casefold().split())
+        # H&E is also written HE. A minus leaves out the rows that have the word.
+        words = [word for word in self.search.casefold().replace("&", "").split() if word != "-"]
+        return has_status and all(
+            (word.removeprefix("-") in row.words) != word.startswith("-") for word in words
+        )
 
     def _update(self) -> None:
         rows = [self._row(entry) for entry in self._catalogue.entries.values()]

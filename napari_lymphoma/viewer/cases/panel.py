@@ -26,7 +26,7 @@ class CasesPanel(Panel):
         self.menus = Menus(self, workspace, feature)
         self.title, self.summary = text(bold=True), text()
         self.search = LineEdit(value=self._listing.search)
-        self.search.native.setPlaceholderText("Filter")
+        self.search.native.setPlaceholderText("Filter by words; -word leaves out")
         self.only = choice_of(ALL, NOT_REVIEWED, *STATUSES, value=self._listing.only)
         self.order = Choice([(f"By {name.lower()}", name) for name in ORDERS], value=self._listing.order)
         self.list = SlideList(workspace, feature.listing, feature.browsing)
@@ -45,14 +45,15 @@ class CasesPanel(Panel):
         self.lay_out(
             row(self.title, self.menus.project_button, self.menus.slides_button),
             ProgressRow(feature.managing.task),
-            row(self.search, self.only, self.order),
+            row(self.model, self.analyse_all),
+            self.progress,
+            self.search,
+            row(self.only, self.order),
             self.list,
             self.summary,
             self.find,
             row(self.reviewed, None, self.previous, self.next),
-            self._form,
-            row(self.model, self.analyse_all),
-            self.progress,
+            self._form,  # Last, so that nothing that comes and goes moves it under the pointer.
         )
         for field in (self.search, self.only, self.order):
             field.changed.connect(self._arrange)

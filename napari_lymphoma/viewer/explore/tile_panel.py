@@ -116,6 +116,7 @@ class TilePanel(Panel):
             picture = state.picture(result.boxes[tile], SIDE)
             run.post(show, self.plain, picture)
             if model and model.explainer and result.is_judged[tile]:
+                run.post(self.heat.setText, "Working out Grad-CAM…")
                 window = result.grid.windows(result.boxes[[tile]])
                 # The result has judged the tile already, so it need not be encoded again to do so.
                 heat = tile_heatmaps(state.slide, model, window, device, unfamiliar=True)

@@ -122,7 +122,6 @@ class LabelLayer:
         if self.state and self.layer:
             mpp = layers.display_mpp(self.state.slide)
             self._overlays.place(layers.LABELS, layers.placed_outlines(mpp))
-            self.layer.current_edge_width = layers.OUTLINE_UM / mpp[0]
         self._show()
 
     def _remove(self, indices: list[int]) -> None:

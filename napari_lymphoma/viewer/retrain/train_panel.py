@@ -53,6 +53,7 @@ class TrainPanel(Panel):
         self._start_is_chosen = False
         self.sources, self.counts, self.note = QListWidget(), Table(), text()
         self.sources.setFixedHeight(96)
+        self.sources.setStyleSheet("QListView::indicator:unchecked { border: 1px solid gray }")
         self.tick_all = button("Tick all", self._tick_all)
         self.add_folder = button(
             "Add folder…", self._add_folder, "A manifest.csv, or a folder for each class"

@@ -52,7 +52,7 @@ def test_from_drop_to_map_and_export(window, slide, tmp_path, monkeypatch):
     assert (shown.visible, shown.data[3, 0, 3]) == (True, 0)
 
     monkeypatch.setattr(
-        "napari_lymphoma.viewer.analyse.result_panel.request_values", lambda **_: {"into": tmp_path}
+        "napari_lymphoma.viewer.analyse.result_panel.ask_export", lambda *_: {"into": tmp_path}
     )
     window.draw("Follicle", (0, 0, 224, 224))
     window.press(panel.result.export)

@@ -1,6 +1,7 @@
 """Results are kept by slide and model."""
 
 import numpy as np
+import pytest
 import shapely
 from helpers import patchwork, released_store, write_tiff
 
@@ -77,3 +78,13 @@ def test_what_0_1_0_stored_is_on_the_slide(home, new_desk):
     desk.plugin.analyse.analysing.analyse()
     desk.settle()
     assert (state.result.about.card.name, len(state.entry.answers), desk.errors) == ("fixture", 2, [])
+
+
+@pytest.mark.slow
+def test_two_slides_of_one_name_are_exported_side_by_side(desk, small, tmp_path):
+    for path in (small[0], small[1].rename(tmp_path / "a.tif"), small[0]):
+        desk.analysed(path)
+        desk.plugin.analyse.exporting.export(tmp_path / "out")
+        desk.settle()
+    exported = sorted(path.name for path in (tmp_path / "out").iterdir())
+    assert (exported, desk.errors) == (["a.tif results", "a.tif results (2)"], [])

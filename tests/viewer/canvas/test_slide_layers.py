@@ -1,3 +1,5 @@
+from threading import current_thread
+
 import numpy as np
 import pytest
 import shapely
@@ -6,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from napari.layers._layer_actions import _duplicate_layer
 from PIL import ExifTags, Image
+from superqt.utils._ensure_thread import CallCallable
 
 import napari_lymphoma as nl
 from napari_lymphoma.viewer.canvas import layers
@@ -85,6 +88,35 @@ def test_arrays_are_slides_once_a_dock_is_open_and_stacks_never(desk, field):
     duplicate(desk, "Map")
     desk.settle()
     assert (len(desk.slides.all), desk.errors) == (1, [])
+    desk.viewer.add_image(field[::-1])
+    desk.settle()
+    assert not desk.viewer.layers["Map copy"].visible
+
+
+def test_outlines_keep_their_width_on_the_screen(desk, small):
+    desk.open(small[0])
+    desk.draw("Follicle", (0, 0, 100, 100))
+    layer = desk.viewer.layers["Labels"]
+    for zoom in (0.01, 30):
+        desk.viewer.scene.camera.zoom = zoom
+        desk.qtbot.waitUntil(
+            lambda zoom=zoom: layer.edge_width[0] * layer.scale[0] * zoom == pytest.approx(2)
+        )
+
+
+@pytest.mark.slow
+@pytest.mark.binding
+def test_reading_a_slide_in_the_background_makes_no_qt_object_there(window, small, monkeypatch):
+    made_on, make, slicer = [], CallCallable.__init__, window.viewer._layer_slicer
+    monkeypatch.setattr(
+        CallCallable, "__init__", lambda *given: made_on.append(current_thread()) or make(*given)
+    )
+    monkeypatch.setattr(slicer, "_force_sync", False)
+    sliced_on = []
+    slicer.events.ready.connect(lambda _: sliced_on.append(current_thread()))
+    layer = window.canvas.slides.layer_of(window.open(small[0]))
+    window.qtbot.waitUntil(lambda: bool(sliced_on) and layer.loaded)
+    assert (current_thread() in sliced_on, made_on) == (False, [])
 
 
 @pytest.mark.slow

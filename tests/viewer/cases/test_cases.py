@@ -46,7 +46,7 @@ def test_going_down_the_list(window, small, tmp_path, answer):
     window.qtbot.keyClicks(panel.facts["case"].native, "<i>12\r")
     window.qtbot.keyClicks(panel.facts["diagnosis"].native, "FL\r")
     window.press(panel.reviewed)
-    assert panel.list.currentItem().text().splitlines() == ["<i>12 · FL", "b.tif", "Reviewed"]
+    assert panel.list.currentItem().text().splitlines() == ["<i>12 · FL", "Reviewed: b.tif", ""]
 
     window.choose(panel.only, "Not reviewed")
     assert (listed(window), panel.summary.text()) == (["a.tif", "c.tif"], "2 of 3 slides.")
@@ -79,6 +79,26 @@ def test_sorting_and_filtering(desk, small):
     assert listed(desk) == ["c.tif", "a.tif", "b.tif"]
     desk.plugin.cases.listing.arrange("Case", "KI case", "All slides")
     assert listed(desk) == ["a.tif"]
+    desk.plugin.cases.listing.arrange("Case", "-ki-67 -CD", "All slides")
+    assert listed(desk) == ["b.tif"]
+
+
+def test_slides_that_have_changed_places_are_noticed_and_found(desk, small):
+    first, second, _ = add(desk, small)
+    assert first.size == second.size
+    contents = [path.read_bytes() for path in small[:2]]
+    for path, content in zip(small, contents[::-1], strict=False):
+        path.write_bytes(content)
+    desk.plugin.cases.browsing.open(first.identity)
+    desk.settle()
+    assert (listed(desk, lambda row: row.status)[0], "another slide" in desk.errors[0]) == (
+        "File not found",
+        True,
+    )
+    desk.plugin.cases.managing.find_moved(small[0].parent)
+    desk.settle()
+    assert [desk.project.entry(entry).name for entry in (first, second)] == ["b.tif", "a.tif"]
+    assert listed(desk, lambda row: row.status) == ["Not analysed"] * 3
 
 
 def test_browsing_keeps_few_slides_open_and_never_closes_one_that_she_dropped(desk, small, monkeypatch):
