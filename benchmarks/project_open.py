@@ -10,6 +10,7 @@ import argparse
 import os
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import shapely
@@ -18,7 +19,7 @@ from PIL import Image
 import napari_lymphoma as nl
 from napari_lymphoma.slides.synthetic import COMPARTMENTS, draw_cells
 
-REPEATS = 5
+REPEATS, STEPS = 5, 12
 
 
 def make_project(work: Path, count: int) -> Path:
@@ -43,10 +44,17 @@ def in_python(folder: Path) -> float:
     return time.perf_counter() - start
 
 
-def in_the_window(folder: Path, count: int) -> list[float]:
-    """From Project > Open, until the list is drawn and every slide's file has been looked for."""
-    import napari
+def _rest(dock: Any) -> None:
     from qtpy.QtWidgets import QApplication
+
+    while dock.plugin.workspace.jobs.busy:
+        QApplication.processEvents()
+        time.sleep(0.001)
+
+
+def in_the_window(folder: Path, count: int) -> tuple[list[float], list[float]]:
+    """Seconds for Project > Open, with every slide's file looked for; and for each Next, with its map."""
+    import napari
 
     from napari_lymphoma.viewer.plugin.launch import open_docks
 
@@ -55,13 +63,18 @@ def in_the_window(folder: Path, count: int) -> list[float]:
     for target, rows in [(None, 0), (folder, count)] * REPEATS:
         start = time.perf_counter()
         dock.plugin.cases.managing.open(target)
-        while dock.plugin.workspace.jobs.busy or dock.panel.list.count() != rows:
-            QApplication.processEvents()
-            time.sleep(0.001)
+        _rest(dock)
+        assert dock.panel.list.count() == rows
         dock.repaint()
         seconds += [time.perf_counter() - start] * (rows > 0)
+    steps = []
+    for _ in range(STEPS):
+        start = time.perf_counter()
+        dock.plugin.cases.browsing.next()
+        _rest(dock)
+        steps.append(time.perf_counter() - start)
     viewer.close()
-    return seconds
+    return seconds, steps
 
 
 def main() -> None:
@@ -72,7 +85,9 @@ def main() -> None:
     os.environ["NAPARI_LYMPHOMA_HOME"] = str(options.work / "home")
     folder = make_project(options.work, options.slides)
     print("In Python, s:", np.round([in_python(folder) for _ in range(REPEATS)], 3))
-    print("In the window, s:", np.round(in_the_window(folder, options.slides), 3))
+    opening, stepping = in_the_window(folder, options.slides)
+    print("In the window, s:", np.round(opening, 3))
+    print("To the next slide, s:", np.round(stepping, 3))
 
 
 if __name__ == "__main__":

@@ -71,6 +71,7 @@ def pytest(*arguments: str, log: IO[bytes] | None = None, **variables: str) -> N
     screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1366x768x24"] * HEADLESS
     # Pools of threads that compete for the cores are many times slower than one thread a process.
     threads = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    variables["NAPARI_CONFIG"] = ""  # The tests' windows must neither read nor save the user's settings.
     # Libraries are compiled as they are imported, and their warnings would be errors. Ruff finds ours.
     command = BIN / "python", "-m", "pytest", "-W", "ignore::SyntaxWarning"
     run(*screen, *command, *arguments, log=log, **threads, **variables)

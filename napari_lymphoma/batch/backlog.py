@@ -4,11 +4,13 @@ import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.base.errors import CancelledError, LymphomaError, describe
+from napari_lymphoma.base.files import natural_order
 from napari_lymphoma.base.progress import Progress, Step, silent
 from napari_lymphoma.features.devices import choose_device
 from napari_lymphoma.project.index import Entry
@@ -48,7 +50,11 @@ def enqueue(project: Project, identities: Iterable[str], model: str, recheck: bo
 
 
 def waiting(project: Project) -> list[Entry]:
-    return [entry for entry in project.slides() if entry.waiting_for]
+    """By case, as the window lists them unless she sorts them otherwise."""
+    left = (entry for entry in project.slides() if entry.waiting_for)
+    return sorted(
+        left, key=lambda entry: (not entry.case, natural_order(Path((entry.case or "").casefold())))
+    )
 
 
 def clear(project: Project) -> None:

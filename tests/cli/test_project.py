@@ -132,6 +132,8 @@ def test_predict_writes_result_folders_and_keeps_the_results_too(run, project, t
     scaled, masked = (json.loads((tmp_path / f"out/{n}.tif/summary.json").read_text("utf-8")) for n in "ab")
     assert (scaled["mpp"], sum(masked["tiles"].values())) == (0.52, 1)
     assert all(entry.answer(project.models.current) for entry in project.slides())
+    header = (tmp_path / "out/cohort.csv").read_text("utf-8-sig").splitlines()[0]
+    assert header.endswith(",path,case,stain,diagnosis,site")
     assert len(list(project.folder.glob("features/*/*.sqlite"))) == 2
     assert not list(cache_folder().glob("features/*"))
 

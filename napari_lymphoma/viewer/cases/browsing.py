@@ -57,6 +57,8 @@ class Browsing:
             self._is_opening = True
             if identity in self._from_list or not self._slides.find(identity):
                 self._from_list = [each for each in self._from_list if each != identity] + [identity]
+            if not self._slides.find(identity):  # The last slide, left on screen, would be read as this one.
+                self._slides.activate(None)
             self._layers.open(identity, lambda: self._on_opened(identity))
 
     def _on_opened(self, identity: str) -> None:
@@ -65,8 +67,6 @@ class Browsing:
             self.open(self._wanted)
             return
         if not self._slides.find(identity):
-            # Another slide left on screen would be read as this one.
-            self._slides.activate(None)
             self._wanted = identity
             self._listing.locate(identity)
         else:

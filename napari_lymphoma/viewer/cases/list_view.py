@@ -22,11 +22,13 @@ SETTLE_MS = 100
 WHITE = 245
 
 
-def _lines(row: Row) -> list[str]:
+def _lines(row: Row, current_model: str) -> list[str]:
     entry = row.entry
     facts = " · ".join(filter(None, [entry.case or "No case", entry.stain, entry.diagnosis]))
     # The answer has a line to itself, and comes first on it, so that it is never cut off.
-    answer = f"{row.answer}, says {entry.answers[row.model].model_name}" if row.answer else ""
+    answer = row.answer
+    if answer and row.model != current_model:
+        answer += f" (by {entry.answers[row.model].model_name})"
     lines = facts, f"{row.status}: {entry.name}", answer, entry.problem or entry.note
     return [" ".join(line.split()) for line in lines]
 
@@ -43,6 +45,7 @@ class SlideList(QListWidget, Follower):
         self._catalogue, self._listing, self._browsing = workspace.catalogue, listing, browsing
         self._picturing = self.own_task(workspace.jobs)
         self._rows: list[Row] = []
+        self._model = ""
         self._icons: dict[str, QIcon] = {}
         self._failed: set[tuple[str, str | None]] = set()
         """Slides, with the place at which no thumbnail could be made."""
@@ -71,6 +74,7 @@ class SlideList(QListWidget, Follower):
     def _show(self) -> None:
         """In place, so that the list does not jump as answers come in."""
         old, self._rows = self._rows, self._listing.rows
+        is_same_model, self._model = self._model == self._catalogue.current, self._catalogue.current
         size = QSize(0, max(SIDE, LINES * self.fontMetrics().lineSpacing()) + 6)
         self.blockSignals(True)
         while self.count() > len(self._rows):
@@ -78,9 +82,9 @@ class SlideList(QListWidget, Follower):
         for place, row in enumerate(self._rows):
             if place == self.count():
                 self.addItem(QListWidgetItem())
-            elif old[place] == row:
+            elif is_same_model and old[place] == row:
                 continue
-            item, lines = self.item(place), _lines(row)
+            item, lines = self.item(place), _lines(row, self._catalogue.current)
             item.setText("\n".join(lines))
             item.setToolTip("<br>".join(escape(line) for line in (*lines, row.entry.last_seen) if line))
             item.setIcon(self._icons.get(row.entry.identity, self._no_icon))

@@ -63,7 +63,9 @@ def _fill_the_screen(viewer: Any) -> None:
     """napari's own first size leaves a small canvas. A larger one that she has chosen is kept."""
     window = main_window(viewer)
     if window.width() < LEAST_SIZE[0] or window.height() < LEAST_SIZE[1]:
-        window.setGeometry(window.screen().availableGeometry())
+        screen = window.screen().availableGeometry()
+        window.move(screen.topLeft())
+        window.resize(screen.size())  # For a desktop that cannot maximise.
         window.showMaximized()
 
 

@@ -117,6 +117,7 @@ def test_a_moved_slide_is_not_stood_in_for_and_can_be_found(desk, small, tmp_pat
     (tmp_path / "elsewhere").mkdir()
     small[1].rename(tmp_path / "elsewhere/renamed.tif")
     desk.plugin.cases.browsing.open(moved.identity)
+    assert desk.slides.active is None
     desk.settle()
     assert (desk.slides.active, any(layer.visible for layer in desk.viewer.layers)) == (None, False)
     assert ("b.tif is no longer at" in desk.errors[0], listed(desk, lambda row: row.status)[1]) == (
