@@ -29,6 +29,8 @@ class Managing:
         self._switch(partial(open_project, folder, create=create))
 
     def save_as(self, folder: Path) -> None:
+        self._slides.close(*self._slides.all)  # What she drew during the copying would be left behind.
+        self._messages.tell("Copying the project…")
         self._switch(partial(copy_project, self._catalogue.project, folder))
 
     def _refresh(self) -> None:
