@@ -183,7 +183,7 @@ def recipes() -> None:
 def info(file: str | None) -> None:
     if file is None:
         show_facts(versions() | {"Python": platform.python_version(), "Devices": ", ".join((*gpus(), "cpu"))})
-        show_facts({"Default project": str(data_folder())})
+        show_facts({"Labels and models": str(data_folder())})
         cache(clear=False)
     elif file != "default" and (opened := as_project(file)):
         projects.describe_project(opened)

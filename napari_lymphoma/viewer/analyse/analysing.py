@@ -129,6 +129,9 @@ class Analysing:
         if (state := self._slides.active) is None:
             self._messages.complain("Open a slide first.")
             return
+        if not self._catalogue.current:
+            self._catalogue.refresh()  # It says what is wrong with the project.
+            return
         self._messages.tell("")
         chosen = self._models.chosen_for(state)
         self._slides.describe(

@@ -88,3 +88,11 @@ def test_two_slides_of_one_name_are_exported_side_by_side(desk, small, tmp_path)
         desk.settle()
     exported = sorted(path.name for path in (tmp_path / "out").iterdir())
     assert (exported, desk.errors) == (["a.tif results", "a.tif results (2)"], [])
+
+
+def test_a_damaged_list_of_classes_is_named_and_left_alone(project, new_desk, small):
+    (project.folder / "classes.json").write_text("{")
+    desk = new_desk()
+    assert desk.analysed(small[0]).result is None
+    assert "classes.json is damaged" in desk.errors[-1]
+    assert (project.folder / "classes.json").read_text() == "{"
