@@ -67,7 +67,7 @@ def test_opening_a_slide_does_not_import_torch(small):
 def test_view_runs_gradcam_and_a_folder_on_two_slides_and_exits(project, _display, small, tmp_path):
     """In a process of its own: torch is imported after OpenGL is up, as it is for a user."""
     code = """if True:
-    import sys, napari
+    import faulthandler, sys, napari
     from pathlib import Path
     from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QTimer, QUrl
     from qtpy.QtGui import QDragEnterEvent, QDropEvent
@@ -76,10 +76,12 @@ def test_view_runs_gradcam_and_a_folder_on_two_slides_and_exits(project, _displa
     from napari_lymphoma.cli.main import main
     from napari_lymphoma.viewer.plugin.assembly import plugin_for
     out = Path(sys.argv[1])
+    faulthandler.dump_traceback_later(280)  # Shows where it was, if it has to be killed.
     def poll():
         plugin = plugin_for(napari.current_viewer())
         state, heat = plugin.workspace.slides.active, plugin.gradcam.heatmap
-        if (out / "cohort.csv").exists():
+        # While that job runs, closing would ask first.
+        if (out / "cohort.csv").exists() and not plugin.analyse.exporting.batch.running:
             print("done")
             plugin.retrain.teaching.count()  # A job is still running as the window closes.
             napari.current_viewer().window._qt_window.close(quit_app=True)
