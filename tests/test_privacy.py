@@ -17,7 +17,7 @@ import pytest
 from helpers import patchwork, write_cases, write_tiff
 
 from napari_lymphoma.base.progress import silent
-from napari_lymphoma.batch.cohort import Job, run_job
+from napari_lymphoma.batch.jobs import Job, run_job
 from napari_lymphoma.features.encoder import Encoder
 from napari_lymphoma.features.specs import TimmSpec
 

@@ -7,15 +7,12 @@ from pathlib import Path
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Progress, silent
 from napari_lymphoma.batch import project_runs
-from napari_lymphoma.batch.cohort_table import TABLE
 from napari_lymphoma.batch.inputs import find_inputs
 from napari_lymphoma.batch.into_folders import run_into_folders
-from napari_lymphoma.batch.jobs import Job, Outcome, run_job
+from napari_lymphoma.batch.jobs import Job, Outcome
 from napari_lymphoma.models.model_file import load_model
 from napari_lymphoma.project.opening import as_project
 from napari_lymphoma.project.project import Project
-
-__all__ = ["TABLE", "Job", "Outcome", "predict", "run_job"]
 
 
 def _project_or_slides(inputs: Iterable[str | Path | Project]) -> Project | list[Path]:

@@ -11,7 +11,8 @@ import napari_lymphoma as api
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import cache_folder, data_folder, readable
 from napari_lymphoma.base.versions import versions
-from napari_lymphoma.batch.cohort import TABLE, Outcome
+from napari_lymphoma.batch.cohort_table import TABLE
+from napari_lymphoma.batch.jobs import Outcome
 from napari_lymphoma.cli import projects
 from napari_lymphoma.cli.bars import Bars
 from napari_lymphoma.cli.terminal import say, show_facts, warn

@@ -108,44 +108,32 @@ def learn_encoder(
 ) -> tuple[Encoder, Losses]:
     """Fit on `tiles[rows]`; `labels` and `groups` describe those rows."""
     with seeded_torch(device):
-        return _learn(spec, tiles, rows, labels, groups, device, progress)
+        assert isinstance(spec, AutoencoderSpec | TimmSpec)
+        network = build_network(spec, tiles.shape[1], pretrained=True).to(device)
 
+        def batch(picked: np.ndarray) -> Tensor:
+            return torch.from_numpy(tiles[rows[picked]]).to(device)
 
-def _learn(
-    spec: EncoderSpec,
-    tiles: np.ndarray,
-    rows: np.ndarray,
-    labels: np.ndarray,
-    groups: np.ndarray,
-    device: str,
-    progress: Progress,
-) -> tuple[Encoder, Losses]:
-    assert isinstance(spec, AutoencoderSpec | TimmSpec)
-    network = build_network(spec, tiles.shape[1], pretrained=True).to(device)
+        head: nn.Module
+        if isinstance(network, ConvolutionalEncoder):
+            head = _decoder()
 
-    def batch(picked: np.ndarray) -> Tensor:
-        return torch.from_numpy(tiles[rows[picked]]).to(device)
+            def loss_of(picked: np.ndarray) -> Tensor:
+                pixels = network.scaled(batch(picked))
+                return nn.functional.mse_loss(head(network.convolutions(pixels)), pixels)
+        else:
+            with torch.no_grad():
+                head = nn.Linear(network.eval()(batch(np.arange(1))).shape[1], int(labels.max()) + 1)
+            targets = torch.from_numpy(labels).long().to(device)
 
-    head: nn.Module
-    if isinstance(network, ConvolutionalEncoder):
-        head = _decoder()
+            def loss_of(picked: np.ndarray) -> Tensor:
+                return nn.functional.cross_entropy(head(network(batch(picked))), targets[picked])
 
-        def loss_of(picked: np.ndarray) -> Tensor:
-            pixels = network.scaled(batch(picked))
-            return nn.functional.mse_loss(head(network.convolutions(pixels)), pixels)
-    else:
-        with torch.no_grad():
-            head = nn.Linear(network.eval()(batch(np.arange(1))).shape[1], int(labels.max()) + 1)
-        targets = torch.from_numpy(labels).long().to(device)
-
-        def loss_of(picked: np.ndarray) -> Tensor:
-            return nn.functional.cross_entropy(head(network(batch(picked))), targets[picked])
-
-    schedule = spec.schedule if spec.kind == "autoencoder" else spec.finetune
-    assert schedule is not None
-    both = nn.ModuleList([network, head.to(device)])
-    fit, validation = validation_split(groups, labels)
-    losses = run_epochs(both, loss_of, fit, validation, schedule, progress, "Training the encoder")
-    if isinstance(network, ConvolutionalEncoder):
-        _fit_reduction(network, tiles, rows, device)
-    return Encoder.of(spec, tiles.shape[1], network), losses
+        schedule = spec.schedule if spec.kind == "autoencoder" else spec.finetune
+        assert schedule is not None
+        both = nn.ModuleList([network, head.to(device)])
+        fit, validation = validation_split(groups, labels)
+        losses = run_epochs(both, loss_of, fit, validation, schedule, progress, "Training the encoder")
+        if isinstance(network, ConvolutionalEncoder):
+            _fit_reduction(network, tiles, rows, device)
+        return Encoder.of(spec, tiles.shape[1], network), losses

@@ -6,7 +6,7 @@ from typing import Any
 
 from napari_lymphoma import Slide, predict, write_result
 from napari_lymphoma.base.files import safe_name
-from napari_lymphoma.batch.cohort import TABLE
+from napari_lymphoma.batch.cohort_table import TABLE
 from napari_lymphoma.reports.result_folder import read_summary
 from napari_lymphoma.viewer.state.jobs import Run
 from napari_lymphoma.viewer.state.workspace import Workspace

@@ -170,11 +170,9 @@ def area_of(points: np.ndarray, kind: str) -> shapely.Geometry:
     return valid_area(shapely.Polygon(points))
 
 
-def shapes_layer(
-    annotations: Sequence[Annotation], name: str, colours: Colours | None, mpp: Pair
-) -> LayerData:
+def shapes_layer(annotations: Sequence[Annotation], name: str, mpp: Pair) -> LayerData:
     parts = [(part, a) for a in annotations for part in shapely.get_parts(a.geometry)]
-    own = {a.label: a.colour for a in annotations if a.label and a.colour} | dict(colours or {})
+    own = {a.label: a.colour for a in annotations if a.label and a.colour}
     palette = class_colours(sorted({a.label for a in annotations if a.label}), own)
     options = {
         "name": name,

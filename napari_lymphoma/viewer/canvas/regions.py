@@ -41,7 +41,7 @@ class Regions:
         """Put the lasso in the user's hand, and return its layer if a slide is open."""
         if self._slides.active is None:
             return None
-        empty = layers.shapes_layer([], layers.REGIONS, None, layers.display_mpp(self._slides.active.slide))
+        empty = layers.shapes_layer([], layers.REGIONS, layers.display_mpp(self._slides.active.slide))
         layer = self._overlays.get(layers.REGIONS) or self._overlays.show(empty)
         layer.visible = True
         self._viewer.layers.selection.active, layer.mode = layer, "add_polygon_lasso"

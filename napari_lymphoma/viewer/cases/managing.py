@@ -21,7 +21,7 @@ class Managing:
             workspace.catalogue,
             workspace.slides,
         )
-        self._messages, self._queue, self._listing = workspace.messages, workspace.jobs.queue, listing
+        self._messages, self._listing = workspace.messages, listing
         self._labelling = workspace.labelling
         self.task = workspace.jobs.task()
 

@@ -42,7 +42,7 @@ def _annotations(path: Path, mpp: tuple[float, float]) -> list[LayerData]:
     found = read_annotations(path)
     if not found:
         raise LymphomaError(f"{path.name} has no areas; points and lines cannot be labels.")
-    data, options, kind = layers.shapes_layer(found, path.name, None, mpp)
+    data, options, kind = layers.shapes_layer(found, path.name, mpp)
     dropped = layers.Dropped(tuple(a for a in found if not a.predicted), path.suffix.lower() != ".xml")
     return [(data, options | {"metadata": {layers.ANNOTATIONS: dropped}}, kind)]
 

@@ -60,7 +60,7 @@ class LabelLayer:
     def ensure(self) -> Any:
         """The layer, made if need be. Deleting it deletes no label."""
         if self.state and self.layer is None:
-            empty = layers.shapes_layer([], layers.LABELS, None, layers.display_mpp(self.state.slide))
+            empty = layers.shapes_layer([], layers.LABELS, layers.display_mpp(self.state.slide))
             self._overlays.show(empty).events.data.connect(self._on_drawn)
             self._colour_the_pen()
             self.created.emit(self.layer)
