@@ -148,9 +148,10 @@ class Analysing:
         def work(run: Run) -> TileMap:
             self._jobs.queue.wait()  # A mask that was painted a moment ago counts.
             model = preview or project.models.load(wanted)
-            # A preview may yet be cancelled, so it is not stored.
-            unstored = partial(analyse, tissue=project.mask(slide, model.recipe.tiling.cells))
-            result = (unstored if preview else project.analyse)(
+            analysed: Callable[..., TileMap] = project.analyse
+            if preview:  # It may yet be cancelled, so it is not stored.
+                analysed = partial(analyse, tissue=project.mask(slide, model.recipe.tiling.cells))
+            result = analysed(
                 slide,
                 model,
                 region=region() if region else None,

@@ -89,7 +89,8 @@ class Listing:
 
         def work(run: Run) -> set[str]:
             absent = {entry.identity for entry in entries if project.locate(entry) is None}
-            suspects = (entry for entry in entries if entry.identity in doubted - absent)
+            to_open = doubted - absent
+            suspects = (entry for entry in entries if entry.identity in to_open)
             return absent | {entry.identity for entry in suspects if not is_there(project.folder, entry)}
 
         def done(missing: set[str]) -> None:
@@ -134,8 +135,9 @@ class Listing:
 
     def _update(self) -> None:
         rows = [self._row(entry) for entry in self._catalogue.entries.values()]
-        for order in ("File name", "Case", self.order):  # The last decides, and the others break its ties.
-            rows.sort(key=lambda row, fact=ORDERS[order]: _sort_key(fact(row)))  # type: ignore[misc]
+        # The first decides, and the others break its ties.
+        facts = [ORDERS[order] for order in dict.fromkeys((self.order, "Case", "File name"))]
+        rows.sort(key=lambda row: [_sort_key(fact(row)) for fact in facts])
         self._all, self.rows = rows, [row for row in rows if self._passes(row)]
         self.changed.emit()
 
