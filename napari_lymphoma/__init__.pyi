@@ -1,8 +1,9 @@
 # The public names. lazy_loader reads the imports at run time; type checkers also need `__all__`.
 
+from .analysis.analyse import analyse
 from .analysis.tiles.heatmap import tile_heatmaps
-from .analysis.tiles.pipeline import analyse
 from .analysis.tiles.tilemap import TileMap
+from .analysis.tissue_map.result import TissueMap
 from .base.errors import LymphomaError
 from .batch.cohort import predict
 from .evaluation.cross_validation import evaluate_model, evaluate_recipe
@@ -10,6 +11,8 @@ from .formats.annotation_files import read_annotations
 from .models.model import Model
 from .models.model_file import load_model, save_model
 from .models.recipe import Recipe
+from .models.tissue_map.model import TissueModel
+from .models.tissue_map.recipe import TissueRecipe
 from .project.data_sets import read_data
 from .project.opening import open_project
 from .project.project import Project
@@ -20,6 +23,7 @@ from .slides.opening import open_slide
 from .slides.slide import Slide
 from .training.recipes import load_recipe, make_recipe
 from .training.samples import Sample
+from .training.tissue_map.teaching import score_tissue_map
 from .training.train import train
 
 __all__ = [
@@ -31,6 +35,9 @@ __all__ = [
     "Sample",
     "Slide",
     "TileMap",
+    "TissueMap",
+    "TissueModel",
+    "TissueRecipe",
     "analyse",
     "evaluate_model",
     "evaluate_recipe",
@@ -43,6 +50,7 @@ __all__ = [
     "read_annotations",
     "read_data",
     "save_model",
+    "score_tissue_map",
     "tile_heatmaps",
     "train",
     "write_evaluation",

@@ -1,6 +1,6 @@
 """`predict`: many slides, resumably, into a folder each and one table."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,10 +9,12 @@ from napari_lymphoma.base.progress import Progress, silent
 from napari_lymphoma.batch import project_runs
 from napari_lymphoma.batch.inputs import find_inputs
 from napari_lymphoma.batch.into_folders import run_into_folders
-from napari_lymphoma.batch.jobs import Job, Outcome
-from napari_lymphoma.models.model_file import load_model
+from napari_lymphoma.batch.jobs import Bound, Job, Outcome
+from napari_lymphoma.models.model_file import load_model, load_tissue_model
+from napari_lymphoma.models.tissue_map.model import TissueModel
 from napari_lymphoma.project.opening import as_project
 from napari_lymphoma.project.project import Project
+from napari_lymphoma.project.tissue_work import find_model
 
 
 def _project_or_slides(inputs: Iterable[str | Path | Project]) -> Project | list[Path]:
@@ -21,6 +23,15 @@ def _project_or_slides(inputs: Iterable[str | Path | Project]) -> Project | list
     if projects and len(given) > 1:
         raise LymphomaError(f"{projects[0].name} is a project, so it must be the only input.")
     return projects[0] if projects else find_inputs(each for each in given if not isinstance(each, Project))
+
+
+def _bound(within: Sequence[str | Path], find: Callable[[str | Path], str]) -> tuple[Bound, TissueModel]:
+    """Checked now, so that a misspelt class does not fail on each of five hundred slides."""
+    if isinstance(within, str) or len(within) < 2:
+        raise LymphomaError("--within needs a tissue map, and then at least one of its classes.")
+    model = load_tissue_model(source := find(within[0]))
+    classes = tuple(model.card.spelt(str(name)) for name in within[1:])
+    return Bound(source, model.card.identity, classes), model
 
 
 def predict(
@@ -32,6 +43,8 @@ def predict(
     gradcam: bool = False,
     guesses: bool = False,
     unjudged: bool = False,
+    smallest_um: float | None = None,
+    within: Sequence[str | Path] | None = None,
     device: str = "auto",
     scheduler: str | None = None,
     progress: Progress = silent,
@@ -53,10 +66,12 @@ def predict(
         project, or its folder, alone.
     out : str or Path, optional
         Gets a folder named as each slide is, or `name (2)` if that is another slide's. Only a project
-        can do without it, and then takes none of `gradcam`, `guesses`, `unjudged` and `scheduler`.
+        can do without it, and then takes none of `gradcam`, `guesses`, `unjudged`, `within` and
+        `scheduler`.
     model : str or Path, optional
-        A model file, `default` for the bundled model, or the name of one of the project's. Without it,
-        the project's current model, or else the bundled one. A project keeps a copy of a file.
+        A model file, `default` for the bundled model, or the name of one of the project's models or
+        tissue maps. Without it, the project's current model, or else the bundled one. A project
+        keeps a copy of a file.
     mpp : float, optional
         The pixel size of every slide in µm, in place of what the files say. Not for a project.
     gradcam : bool
@@ -65,6 +80,10 @@ def predict(
         Colour unfamiliar tissue with the model's guesses, labelled as such.
     unjudged : bool
         Make QuPath objects of unfamiliar, fatty and excluded areas too.
+    smallest_um : float, optional
+        For a tissue map: the diameter below which a region joins the tissue around it.
+    within : sequence, optional
+        A tissue map, given as `model` is, and then some of its classes. Only those are diagnosed.
     device : str
         `auto`, `cpu`, `cuda`, `cuda:N` or `mps`. With several GPUs, each takes the next slide.
     scheduler : str, optional
@@ -99,21 +118,39 @@ def predict(
     ['analysed']
     """
     given = _project_or_slides(inputs)
-    if isinstance(given, Project):
-        model = given.models.find(model) if model else given.models.source(given.models.current)
-    model = model or "default"
-    loaded = load_model(model)
-    source = "default" if model == "default" else str(Path(model).resolve())
+
+    def find(name: str | Path) -> str:
+        source = find_model(given, name, device, progress) if isinstance(given, Project) else name
+        return "default" if source == "default" else str(Path(source).resolve())
+
+    if model is None and isinstance(given, Project):
+        model = given.models.source(given.models.current)
+    loaded = load_model(source := find(model or "default"))
     like = Job(Path(), Path(), source, loaded.card.identity, mpp, gradcam, device, guesses, unjudged)
+    tissue_model = loaded if isinstance(loaded, TissueModel) else None
+    if tissue_model and (guesses or within):
+        raise LymphomaError(
+            f"--guesses and --within are for a diagnosis, and {loaded.card.name} is a tissue map."
+        )
+    if within:
+        bound, tissue_model = _bound(within, find)
+        like = replace(like, within=bound)
+    if tissue_model:
+        sized = tissue_model if smallest_um is None else tissue_model.with_smallest(smallest_um)
+        like = replace(like, smallest_um=sized.recipe.smallest_um)
+    elif smallest_um is not None:
+        raise LymphomaError("--smallest is for a tissue map.")
     if not isinstance(given, Project):
         if out is None:
             raise LymphomaError("Say where the results go, with --out. Only a project can keep them itself.")
         jobs = [replace(like, slide=slide) for slide in given]
-        return run_into_folders(jobs, Path(out), loaded.classes, scheduler, progress, on_outcome)
+        return run_into_folders(jobs, Path(out), loaded, scheduler, progress, on_outcome)
     if mpp is not None:
         raise LymphomaError("A project has a pixel size for each slide; set it there, and leave out --mpp.")
     if out is not None:
         return project_runs.with_folders(given, loaded, like, Path(out), scheduler, progress, on_outcome)
-    if gradcam or guesses or unjudged or scheduler:
-        raise LymphomaError("--gradcam, --guesses, --unjudged and --scheduler need --out.")
+    if gradcam or guesses or unjudged or within or scheduler:
+        raise LymphomaError("--gradcam, --guesses, --unjudged, --within and --scheduler need --out.")
+    if isinstance(loaded, TissueModel):
+        return project_runs.mapped_in_place(given, loaded, like, progress, on_outcome)
     return project_runs.in_place(given, loaded, like, progress, on_outcome)

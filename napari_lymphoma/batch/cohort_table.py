@@ -6,21 +6,33 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from napari_lymphoma.analysis.tissue_map.result import UNPAINTED
 from napari_lymphoma.batch.jobs import Outcome
 from napari_lymphoma.formats.table import write_table
 from napari_lymphoma.models.calibration import NON_CLASSES
+from napari_lymphoma.models.model import Model
+from napari_lymphoma.models.tissue_map.model import TissueModel
 
 TABLE = "cohort.csv"
 DECIMALS = 6
 
 
-def write_cohort_table(path: Path, outcomes: Sequence[Outcome], classes: Sequence[str]) -> None:
+def _header(model: Model | TissueModel) -> list[str]:
+    """New columns go at the end, for programs that read by position."""
+    start, classes = ["file", "folder", "status", "call"], model.classes
+    if isinstance(model, TissueModel):
+        figures = [f"{kind}_{name}" for kind in ("mm2", "share") for name in (*classes, UNPAINTED)]
+        figures += [f"regions_{name}" for name in classes]
+        return [*start, *figures, "mpp", "mpp_source", "error", "message", "path"]
+    figures = [f"prob_{name}" for name in classes] + [
+        f"mm2_{name}" for name in (*classes, *NON_CLASSES.values())
+    ]
+    return [*start, *figures, "mpp", "mpp_source", "error", "fat_mm2", "message", "path"]
+
+
+def write_cohort_table(path: Path, outcomes: Sequence[Outcome], model: Model | TissueModel) -> None:
     """Write the outcomes in order. A failed slide has no figures, even if it has an earlier result."""
-    areas = (*classes, *NON_CLASSES.values())
-    # New columns go at the end, for programs that read by position.
-    header = ["file", "folder", "status", "call"]
-    header += [f"prob_{name}" for name in classes] + [f"mm2_{name}" for name in areas]
-    header += ["mpp", "mpp_source", "error", "fat_mm2", "message", "path"]
+    header = _header(model)
     header += dict.fromkeys(column for outcome in outcomes for column, _ in outcome.job.facts)
     paths = short_paths([outcome.job.slide for outcome in outcomes])
     rows = [_cells(outcome) | {"path": short} for outcome, short in zip(outcomes, paths, strict=True)]
@@ -58,7 +70,9 @@ def _cells(outcome: Outcome) -> dict[str, Any]:
     }
     if summary := outcome.summary:
         cells |= {key: summary[key] for key in ("call", "mpp", "mpp_source", "message")}
-        cells["fat_mm2"] = round(summary["fat_mm2"], DECIMALS)
+        cells["fat_mm2"] = round(summary.get("fat_mm2", 0), DECIMALS)
+        cells |= {f"share_{name}": round(share, DECIMALS) for name, share in summary["area_share"].items()}
+        cells |= {f"regions_{name}": each["count"] for name, each in summary.get("regions", {}).items()}
         for name, probability in (summary["probabilities"] or {}).items():
             cells[f"prob_{name}"] = round(probability, DECIMALS)
         for name, area in summary["area_mm2"].items():

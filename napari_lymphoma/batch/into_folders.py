@@ -10,12 +10,14 @@ from napari_lymphoma.batch.claims import claim_folders
 from napari_lymphoma.batch.cohort_table import TABLE, write_cohort_table
 from napari_lymphoma.batch.jobs import Job, Outcome
 from napari_lymphoma.batch.runners import run_jobs
+from napari_lymphoma.models.model import Model
+from napari_lymphoma.models.tissue_map.model import TissueModel
 
 
 def run_into_folders(
     work: Sequence[Job | Outcome],
     out: Path,
-    classes: Sequence[str],
+    model: Model | TissueModel,
     scheduler: str | None,
     progress: Progress,
     on_outcome: Callable[[Outcome], object],
@@ -36,5 +38,5 @@ def run_into_folders(
                 on_outcome(outcome)
         in_order = (finished[folder] for folder in folders)
         outcomes = [each if isinstance(each, Outcome) else next(in_order) for each in work]
-        write_cohort_table(out / TABLE, outcomes, classes)
+        write_cohort_table(out / TABLE, outcomes, model)
     return outcomes

@@ -7,22 +7,36 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_lymphoma.analysis.tiles.pipeline import analyse
+from napari_lymphoma.analysis.analyse import analyse
+from napari_lymphoma.analysis.tiles.pipeline import Within
+from napari_lymphoma.analysis.tiles.tilemap import TileMap
+from napari_lymphoma.analysis.tissue_map.result import TissueMap
 from napari_lymphoma.base.errors import CancelledError, LymphomaError, describe
 from napari_lymphoma.base.progress import Progress, silent
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.models.model_file import load_model
-from napari_lymphoma.reports.result_folder import ALWAYS, GRADCAM, read_summary, recover_result, write_result
+from napari_lymphoma.models.tissue_map.model import TissueModel
+from napari_lymphoma.models.tissue_map.recipe import KIND
+from napari_lymphoma.reports.result_files import ALWAYS, ALWAYS_OF_TISSUE, GRADCAM
+from napari_lymphoma.reports.result_folder import read_summary, recover_result, write_result
 from napari_lymphoma.reports.summary import FORMAT_VERSION
 from napari_lymphoma.slides.opening import open_slide
 from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.slides.tissue import Tissue
 
 log = logging.getLogger(__name__)
+
+
+class Bound(NamedTuple):
+    """Some classes of a tissue map, which a diagnosis is kept to."""
+
+    model: str
+    model_identity: str
+    classes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -40,6 +54,9 @@ class Job:
     device: str = "auto"
     guesses: bool = False
     unjudged: bool = False
+    smallest_um: float | None = None
+    """For a tissue map, whether it is `model` or in `within`: the smallest region to use."""
+    within: Bound | None = None
     load_tissue: Callable[[], Tissue | None] | None = None
     """Gives the user's tissue mask, if any. It must pickle, as a `functools.partial` does.
 
@@ -84,18 +101,46 @@ def run_job(job: Job, progress: Progress = silent) -> Outcome:
         return Outcome(job, "failed", error=describe(error))
 
 
-def _run(job: Job, slide: Slide, model: Model, progress: Progress) -> Outcome:
+def _tissue_model(job: Job, model: Model | TissueModel) -> TissueModel:
+    assert isinstance(model, TissueModel)
+    return model if job.smallest_um is None else model.with_smallest(job.smallest_um)
+
+
+def _within(job: Job, slide: Slide, tissue: Tissue | None, progress: Progress) -> Within | None:
+    if job.within is None:
+        return None
+    model = _tissue_model(job, _model(job.within.model, job.within.model_identity))
+    return analyse(slide, model, tissue=tissue, device=job.device, progress=progress).within(
+        *job.within.classes
+    )
+
+
+def _run(job: Job, slide: Slide, model: Model | TissueModel, progress: Progress) -> Outcome:
     tissue = job.load_tissue() if job.load_tissue else None
-    options = {"mpp": job.mpp, "guesses": job.guesses, "unjudged": job.unjudged, "tissue": _digest(tissue)}
+    options: dict[str, Any] = {
+        "mpp": job.mpp,
+        "guesses": job.guesses,
+        "unjudged": job.unjudged,
+        "tissue": _digest(tissue),
+    }
+    options["smallest_um"] = job.smallest_um
+    options["within"] = [job.within.model_identity, *job.within.classes] if job.within else None
     recover_result(job.folder)
     earlier = read_summary(job.folder)
     if _is_finished(job, slide, options, earlier):
         return Outcome(job, "skipped", earlier)
-    result = analyse(slide, model, tissue=tissue, device=job.device, progress=progress)
+    result: TileMap | TissueMap
+    if isinstance(model, TissueModel):
+        model = _tissue_model(job, model)
+        result = analyse(slide, model, tissue=tissue, device=job.device, progress=progress)
+    else:
+        within = _within(job, slide, tissue, progress)
+        result = analyse(slide, model, within=within, tissue=tissue, device=job.device, progress=progress)
+        result = result.with_guesses(job.guesses)
     summary = write_result(
         slide,
         model,
-        result.with_guesses(job.guesses),
+        result,
         job.folder,
         gradcam=job.gradcam,
         unjudged=job.unjudged,
@@ -110,7 +155,8 @@ def _run(job: Job, slide: Slide, model: Model, progress: Progress) -> Outcome:
 def _is_finished(job: Job, slide: Slide, options: dict[str, Any], summary: dict[str, Any]) -> bool:
     if summary.get("format_version") != FORMAT_VERSION:
         return False
-    needed = (*ALWAYS, GRADCAM) if job.gradcam else ALWAYS
+    always = ALWAYS_OF_TISSUE if summary.get("kind") == KIND else ALWAYS
+    needed = (*always, GRADCAM) if job.gradcam else always
     return (
         summary["slide_revision"] == slide.revision
         and summary["model"]["identity"] == job.model_identity
@@ -128,9 +174,14 @@ def _digest(tissue: Tissue | None) -> str | None:
     return digest.hexdigest()[:16]
 
 
-@lru_cache(1)
-def _model(source: str, identity: str) -> Model:
-    model = load_model(source)
+@lru_cache(2)
+def _loaded(source: str, identity: str, modified: int) -> Model | TissueModel:
+    return load_model(source)
+
+
+def _model(source: str, identity: str) -> Model | TissueModel:
+    # By its time too, since a tissue map keeps its identity when it is renamed or recoloured.
+    model = _loaded(source, identity, Path(source).stat().st_mtime_ns if Path(source).is_file() else 0)
     if model.card.identity != identity:
         raise LymphomaError(f"The model {source} is not the same here as where the job was started.")
     return model

@@ -10,24 +10,29 @@ from napari_lymphoma.base.progress import Progress, Step
 from napari_lymphoma.batch import backlog
 from napari_lymphoma.batch.into_folders import run_into_folders
 from napari_lymphoma.batch.jobs import Job, Outcome
+from napari_lymphoma.batch.tissue_runs import map_project
 from napari_lymphoma.features.devices import choose_device
 from napari_lymphoma.formats.tilemap_file import load_tilemap
+from napari_lymphoma.formats.tissue_map_file import load_tissue_map
 from napari_lymphoma.models.model import Model
-from napari_lymphoma.project import places
+from napari_lymphoma.models.tissue_map.model import TissueModel
+from napari_lymphoma.project import places, tissue_work
 from napari_lymphoma.project.cases import TEXT_FACTS
 from napari_lymphoma.project.index import Entry
 from napari_lymphoma.project.masks import load_mask, mask_name
 from napari_lymphoma.project.project import Project
-from napari_lymphoma.reports.result_folder import TILEMAP
+from napari_lymphoma.project.tissue_maps.store import ProjectMap
+from napari_lymphoma.reports.result_files import TILEMAP, TISSUE_MAP
 from napari_lymphoma.reports.summary import summarise
 
 
-def _prepare(project: Project, model: Model, device: str) -> list[Entry]:
+def _prepare(project: Project, model: Model | TissueModel, device: str) -> list[Entry]:
     """The slides to analyse. The project is not changed until the run is known to be possible."""
     choose_device(device)
     if not (entries := project.slides()):
         raise LymphomaError(f"{project.name} has no slides; add some with `project --add`.")
-    project.models.add(model)
+    if isinstance(model, Model):
+        project.models.add(model)
     return entries
 
 
@@ -57,12 +62,37 @@ def in_place(
     return [outcomes[identity] for identity in identities if identity in outcomes]
 
 
-def _job(project: Project, entry: Entry, model: Model, like: Job) -> Job:
+def mapped_in_place(
+    project: Project,
+    model: TissueModel,
+    like: Job,
+    progress: Progress,
+    on_outcome: Callable[[Outcome], object],
+) -> list[Outcome]:
+    """As `in_place`, for a tissue map."""
+    _prepare(project, model, like.device)
+    stored, outcomes = tissue_work.adopt(project, model), []
+    model = model if like.smallest_um is None else model.with_smallest(like.smallest_um)
+    for done in map_project(project, stored, model, like.device, progress):
+        entry = done.entry
+        job = replace(
+            like, slide=_last_place(project, entry), folder=stored.slide_folder(entry.identity), mpp=entry.mpp
+        )
+        if done.found is None:
+            outcomes.append(Outcome(job, "failed", error=done.problem))
+        else:
+            outcomes.append(Outcome(job, "skipped" if done.was_stored else "analysed", summarise(done.found)))
+        on_outcome(outcomes[-1])
+    return outcomes
+
+
+def _job(project: Project, entry: Entry, model: Model | TissueModel, like: Job) -> Job:
+    cells = isinstance(model, Model) and model.recipe.tiling.cells
     return replace(
         like,
         slide=_last_place(project, entry),
         mpp=entry.mpp,
-        load_tissue=partial(load_mask, project.slide_folder(entry) / mask_name(model.recipe.tiling.cells)),
+        load_tissue=partial(load_mask, project.slide_folder(entry) / mask_name(cells)),
         feature_folder=project.feature_folder(entry),
         open=partial(places.open_as_filed, project.folder, entry),
         facts=tuple((fact, getattr(entry, fact) or "") for fact in TEXT_FACTS),
@@ -80,9 +110,14 @@ def _keep(project: Project, entry: Entry, outcome: Outcome) -> None:
     project.describe(entry, model=model, problem=outcome.error)
 
 
+def _keep_map(project: Project, stored: ProjectMap, entry: Entry, outcome: Outcome) -> None:
+    if not outcome.error:
+        tissue_work.keep(project, stored, entry, load_tissue_map(outcome.job.folder / TISSUE_MAP))
+
+
 def with_folders(
     project: Project,
-    model: Model,
+    model: Model | TissueModel,
     like: Job,
     out: Path,
     scheduler: str | None,
@@ -92,6 +127,9 @@ def with_folders(
     """Write result folders as for any slides, and keep each result in the project as it comes."""
     # On a cluster the device is the workers' concern.
     entries = _prepare(project, model, "cpu" if scheduler else like.device)
+    keep_in_project: Callable[[Entry, Outcome], None] = partial(_keep, project)
+    if isinstance(model, TissueModel):
+        keep_in_project = partial(_keep_map, project, tissue_work.adopt(project, model))
     work: list[Job | Outcome] = []
     found: dict[Path, Entry] = {}
     for done, entry in enumerate(entries):
@@ -100,7 +138,7 @@ def with_folders(
             project.open(entry).close()  # This notes where it is now.
         except LymphomaError as error:
             failure = Outcome(_job(project, entry, model, like), "failed", error=str(error))
-            _keep(project, entry, failure)
+            keep_in_project(entry, failure)
             on_outcome(failure)
             work.append(failure)
             continue
@@ -110,7 +148,7 @@ def with_folders(
         work.append(job)
 
     def keep(outcome: Outcome) -> None:
-        _keep(project, found[outcome.job.slide], outcome)
+        keep_in_project(found[outcome.job.slide], outcome)
         on_outcome(outcome)
 
-    return run_into_folders(work, out, model.classes, scheduler, progress, keep)
+    return run_into_folders(work, out, model, scheduler, progress, keep)

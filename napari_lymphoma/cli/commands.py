@@ -13,20 +13,22 @@ from napari_lymphoma.base.files import cache_folder, data_folder, readable
 from napari_lymphoma.base.versions import versions
 from napari_lymphoma.batch.cohort_table import TABLE
 from napari_lymphoma.batch.jobs import Outcome
-from napari_lymphoma.cli import projects
+from napari_lymphoma.cli import projects, tissue_maps
 from napari_lymphoma.cli.bars import Bars
 from napari_lymphoma.cli.terminal import say, show_facts, warn
 from napari_lymphoma.features import cache as feature_cache
 from napari_lymphoma.features import foundation
 from napari_lymphoma.features.devices import gpus
 from napari_lymphoma.models.model_file import SUFFIX
+from napari_lymphoma.models.tissue_map.recipe import KIND
 from napari_lymphoma.project.opening import as_project
+from napari_lymphoma.project.tissue_work import find_model
 from napari_lymphoma.project.training_data import read_project
 from napari_lymphoma.slides import samples
 from napari_lymphoma.slides.opening import SUFFIXES
 from napari_lymphoma.training.recipes import recipe_names
 
-DEMO_PROJECT, DEMO_MODEL = "project", "Synthetic demo"
+DEMO_PROJECT, DEMO_MODEL, DEMO_TISSUE_MAP = "project", "Synthetic demo", "tissue-map"
 
 
 def _check_writable(folder: Path) -> None:
@@ -53,11 +55,11 @@ def _samples(data: Path, source: api.Project | None, label_column: str) -> list[
     return found.samples
 
 
-def _model(name: str, source: api.Project | None) -> api.Model:
-    return api.load_model(source.models.find(name) if source else name)
+def _model(name: str, source: api.Project | None) -> api.Model | api.TissueModel:
+    return api.load_model(find_model(source, name) if source else name)
 
 
-def view(files: list[Path], remember: bool = True) -> None:
+def view(files: list[Path], remember: bool = True, tissue_map: bool = False) -> None:
     if not _has_display():
         raise LymphomaError("There is no display to open a window on; `predict` works without one.")
     # By name, because nothing below the viewer may depend on Qt.
@@ -65,7 +67,7 @@ def view(files: list[Path], remember: bool = True) -> None:
         launch = import_module("napari_lymphoma.viewer.plugin.launch")
     except ImportError as error:
         raise LymphomaError(f"The window needs Qt; install the `all` extra ({error}).") from error
-    launch.run(files, remember=remember)
+    launch.run(files, remember=remember, tissue_map=tissue_map)
 
 
 def project(folder: Path, add: list[Path] | None, table: Path | None) -> int:
@@ -85,6 +87,8 @@ def predict(
     gradcam: bool = False,
     guesses: bool = False,
     unjudged: bool = False,
+    smallest: float | None = None,
+    within: list[str] | None = None,
     scheduler: str | None = None,
     device: str = "auto",
 ) -> int:
@@ -98,8 +102,10 @@ def predict(
                 warn(outcome.error)
                 return
             summary = outcome.summary
-            assumed = f" Scale assumed: {summary['mpp']:g} µm/px." * (summary["mpp_source"] == "assumed")
-            unreadable = summary["excluded_tiles"].get("unreadable")
+            # A tissue map's message says both of these itself.
+            is_assumed = summary["mpp_source"] == "assumed" and summary.get("kind") != KIND
+            assumed = f" Scale assumed: {summary['mpp']:g} µm/px." * is_assumed
+            unreadable = summary.get("excluded_tiles", {}).get("unreadable")
             damage = f" {unreadable} tiles could not be decoded." if unreadable else ""
             earlier = " (Finished earlier.)" * (outcome.status == "skipped")
             name = outcome.job.folder.name if out else summary["slide"]
@@ -107,7 +113,8 @@ def predict(
 
         outcomes = api.predict(
             inputs, out, model, mpp=mpp, gradcam=gradcam, guesses=guesses, unjudged=unjudged,
-            device=device, scheduler=scheduler, progress=bars, on_outcome=report,
+            smallest_um=smallest, within=within, device=device, scheduler=scheduler,
+            progress=bars, on_outcome=report,
         )  # fmt: skip
     for about in [outcome.summary["model"] for outcome in outcomes if outcome.summary][:1]:
         say(f"{about['name']}: {about['accuracy']}")
@@ -122,9 +129,15 @@ def train(
 ) -> None:
     source = as_project(data)
     start = _model(parent, source) if parent else api.load_recipe(recipe)
-    labelled = _samples(data, source, label_column)
     if out.is_dir():
         raise LymphomaError(f"{out} is a folder; --out needs a file name, such as model{SUFFIX}.")
+    if isinstance(start, api.TissueRecipe | api.TissueModel):
+        _check_writable(out.parent)
+        taught = tissue_maps.trained(data, source, start, readable(out.stem), forget, label_column, device)
+        api.save_model(taught, out)
+        show_facts(taught.facts())
+        return
+    labelled = _samples(data, source, label_column)
     _check_writable(out.parent)
     with Bars() as bars:
         model = api.train(
@@ -155,15 +168,20 @@ def evaluate(
     device: str,
 ) -> None:
     source = as_project(data)
+    subject = _model(model, source) if model else api.load_recipe(recipe or "default")
+    if isinstance(subject, api.TissueRecipe | api.TissueModel):
+        if split != "case":
+            raise LymphomaError("A tissue map is scored by slide and by stroke, so leave out --split.")
+        _check_writable(out)
+        tissue_maps.evaluate(data, source, subject, out, label_column, device)
+        return
     labelled = _samples(data, source, label_column)
     _check_writable(out)
     with Bars() as bars:
-        if model:
-            result = api.evaluate_model(labelled, _model(model, source), device=device, progress=bars)
+        if isinstance(subject, api.Model):
+            result = api.evaluate_model(labelled, subject, device=device, progress=bars)
         else:
-            result = api.evaluate_recipe(
-                labelled, api.load_recipe(recipe or "default"), split, device=device, progress=bars
-            )
+            result = api.evaluate_recipe(labelled, subject, split, device=device, progress=bars)
         metrics = api.write_evaluation(result, out, bars)
     say(*metrics["warnings"] or [metrics["split_description"]])
     for level, models in metrics["levels"].items():
@@ -177,7 +195,7 @@ def evaluate(
 
 
 def recipes() -> None:
-    for name in recipe_names():
+    for name in (*recipe_names(), KIND):
         print(f"{name:24}{api.load_recipe(name).description}")
 
 
@@ -243,6 +261,13 @@ def demo(out: Path) -> int:
     own.add(slides)
     own.models.choose(own.models.add(model))
     status = predict([own.folder], out, gradcam=True)
+    say("A tissue map of the synthetic slide, which is drawn and not tissue, from 15 strokes:")
+    drawn, tissue_map = tissue_maps.demo_map(own)
+    status |= predict([drawn], out / DEMO_TISSUE_MAP, tissue_map, gradcam=True)
     if _has_display():
-        view([own.folder, *slides], remember=False)
+        view(
+            [own.folder, *(slide for slide in slides if slide != drawn), drawn],
+            remember=False,
+            tissue_map=True,
+        )
     return status

@@ -12,7 +12,7 @@ from napari_lymphoma.base.errors import LymphomaError, describe
 from napari_lymphoma.cli.terminal import warn
 
 DATA_HELP = "a project, a manifest.csv (file,label,case), its folder, or a folder of class folders"
-MODEL_HELP = "a model file, default, or the name of one of the project's models"
+MODEL_HELP = "a model file, default, or the name of one of the project's models or tissue maps"
 
 
 def _pixel_size(text: str) -> float:
@@ -24,7 +24,7 @@ def _pixel_size(text: str) -> float:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        "napari-lymphoma", description="Lymphoma subtype maps. For research use."
+        "napari-lymphoma", description="Tissue maps and lymphoma subtype maps. For research use."
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
@@ -71,13 +71,21 @@ def _parser() -> argparse.ArgumentParser:
         action="store_true",
         help="make QuPath objects of unfamiliar, fatty and excluded areas too",
     )
+    predict.add_argument(
+        "--smallest", type=float, metavar="UM", help="for a tissue map: the diameter of the smallest region"
+    )
+    predict.add_argument(
+        "--within", nargs="+", metavar=("MAP", "CLASS"), help="diagnose only these classes of a tissue map"
+    )
     predict.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
 
     train = command("train", "train a model")
     train.add_argument("data", type=Path, metavar="DATA", help=DATA_HELP)
     train.add_argument("--out", type=Path, required=True, metavar="FILE")
     start = train.add_mutually_exclusive_group()
-    start.add_argument("--recipe", default="default", metavar="R", help="a name, or a TOML or YAML file")
+    start.add_argument(
+        "--recipe", default="default", metavar="R", help="a name, such as tissue-map, or a TOML or YAML file"
+    )
     start.add_argument(
         "--from", dest="parent", metavar="M", help="keep this model's encoder and training features"
     )

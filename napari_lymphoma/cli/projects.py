@@ -141,3 +141,14 @@ def describe_project(project: Project) -> None:
     for identity, card in project.models.cards().items():
         role = "Current model" if identity == current else "Model"
         show_facts({role: f"{card.name} ({identity[:SHORT_IDENTITY]}). {card.headline}"})
+    maps = project.tissue_maps
+    for identity, settings in maps.listed().items():
+        role, strokes = (
+            "Current tissue map" if identity == maps.current else "Tissue map",
+            maps[identity].strokes,
+        )
+        classes, slides = (
+            ", ".join(strokes.classes()) or "no classes",
+            counted(len(strokes.labelled()), "slide"),
+        )
+        show_facts({role: f"{settings.name}: {classes}; strokes on {slides}"})

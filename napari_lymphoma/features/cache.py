@@ -97,12 +97,23 @@ class FeatureCache:
             self._attempt(lambda database: database.execute("SELECT count(*) FROM tiles").fetchone()[0]) or 0
         )
 
-    def get(self, keys: list[Key]) -> list[np.ndarray | None]:
+    def _get(self, keys: list[Key]) -> list[bytes | None]:
         query = "SELECT row FROM tiles WHERE x = ? AND y = ? AND copy = ?"
         rows = self._attempt(lambda database: [database.execute(query, key).fetchone() for key in keys])
-        return [row and np.frombuffer(row[0], np.float32) for row in rows or [None] * len(keys)]
+        return [row and row[0] for row in rows or [None] * len(keys)]
 
-    def put(self, keys: list[Key], rows: np.ndarray) -> None:
-        values = [(*key, row.tobytes()) for key, row in zip(keys, rows.astype(np.float32), strict=True)]
+    def _put(self, values: list[tuple[int, int, int, bytes]]) -> None:
         statement = "INSERT OR REPLACE INTO tiles VALUES (?, ?, ?, ?)"
         self._attempt(lambda database: database.executemany(statement, values))
+
+    def get(self, keys: list[Key]) -> list[np.ndarray | None]:
+        return [None if row is None else np.frombuffer(row, np.float32) for row in self._get(keys)]
+
+    def put(self, keys: list[Key], rows: np.ndarray) -> None:
+        self._put([(*key, row.tobytes()) for key, row in zip(keys, rows.astype(np.float32), strict=True)])
+
+    def get_bytes(self, key: Key) -> bytes | None:
+        return self._get([key])[0]
+
+    def put_bytes(self, key: Key, data: bytes) -> None:
+        self._put([(*key, data)])

@@ -52,8 +52,14 @@ class FoundationNetwork(Network):
     def target_layer(self) -> nn.Module:
         return last_block_input(self.backbone)
 
+    def _tokens(self, pixels: Tensor) -> Tensor:
+        return self.backbone.forward_features(pixels) if self._timm else self.backbone(pixels)[0]
+
+    def feature_map(self, pixels: Tensor) -> Tensor:
+        return as_map(self._tokens(pixels))
+
     def embed(self, pixels: Tensor) -> Tensor:
-        tokens = self.backbone.forward_features(pixels) if self._timm else self.backbone(pixels)[0]
+        tokens = self._tokens(pixels)
         if self.about.with_patch_mean:
             return torch.cat([tokens[:, 0], as_map(tokens).mean((2, 3))], dim=1)
         return tokens[:, 0]

@@ -27,13 +27,20 @@ class Network(nn.Module):
         """The layer whose output Grad-CAM reads."""
         return self.marker
 
+    def normalised(self, tiles: Tensor) -> Tensor:
+        return (tiles.permute(0, 3, 1, 2).float() - self.mean) / self.std
+
     def scaled(self, tiles: Tensor) -> Tensor:
-        pixels = (tiles.permute(0, 3, 1, 2).float() - self.mean) / self.std
+        pixels = self.normalised(tiles)
         if pixels.shape[-1] != self.size:
             pixels = nn.functional.interpolate(pixels, self.size, mode="bilinear", antialias=True)
         return pixels
 
     def embed(self, pixels: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def feature_map(self, pixels: Tensor) -> Tensor:
+        """Batch x channel x Y x X, before it is averaged into a vector."""
         raise NotImplementedError
 
     def forward(self, tiles: Tensor) -> Tensor:
@@ -105,9 +112,11 @@ class TimmNetwork(Network):
     def embed(self, pixels: Tensor) -> Tensor:
         if self._pools_itself:
             return self.backbone(pixels)
+        return self.marker(self.feature_map(pixels)).mean((2, 3))
+
+    def feature_map(self, pixels: Tensor) -> Tensor:
         maps = self.backbone(pixels)[0] if self._staged else self.backbone.forward_features(pixels)
-        maps = maps.permute(0, 3, 1, 2) if self._channels_last else as_map(maps)
-        return self.marker(maps).mean((2, 3))
+        return maps.permute(0, 3, 1, 2) if self._channels_last else as_map(maps)
 
 
 class ConvolutionalEncoder(Network):

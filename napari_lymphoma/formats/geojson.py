@@ -17,7 +17,7 @@ from napari_lymphoma.slides.grid import merged, polygons
 Feature = dict[str, Any]
 
 
-def _feature(
+def feature(
     area: shapely.Geometry, origin: tuple[int, ...], label: str | None, colour: str, **properties: Any
 ) -> Feature:
     if label:
@@ -43,11 +43,11 @@ def result_features(
         boxes = result.boxes[entry.tiles]
         for region in shapely.get_parts(merged(boxes)) if not tiles else ():
             area = {"Area mm^2": region.area * about.scale.x * about.scale.y / 1e6}
-            yield _feature(region, *style, measurements=area, metadata=metadata)
+            yield feature(region, *style, measurements=area, metadata=metadata)
         for row, tile in zip(entry.tiles.nonzero()[0], polygons(boxes), strict=True) if tiles else ():
             named = zip(result.classes, result.probabilities[row].tolist(), strict=True)
             values = {f"prob_{name}": round(p, 6) for name, p in named if entry.alpha}
-            yield _feature(tile, *style, objectType="tile", measurements=values, metadata=metadata)
+            yield feature(tile, *style, objectType="tile", measurements=values, metadata=metadata)
 
 
 def annotation_features(
@@ -60,12 +60,12 @@ def annotation_features(
         area = valid_area(shapely.set_precision(valid_area(annotation.geometry), 0.01))
         named = {"name": annotation.name} if annotation.name else {}
         if not area.is_empty:
-            yield _feature(area, origin, annotation.label, palette.get(annotation.label or "", ""), **named)
+            yield feature(area, origin, annotation.label, palette.get(annotation.label or "", ""), **named)
 
 
 def write_geojson(path: Path, features: Iterable[Feature]) -> None:
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
         file.write('{"type": "FeatureCollection", "features": [')
-        for n, feature in enumerate(features):
-            file.write(("," if n else "") + "\n" + json.dumps(feature, allow_nan=False))
+        for n, each in enumerate(features):
+            file.write(("," if n else "") + "\n" + json.dumps(each, allow_nan=False))
         file.write("\n]}\n")

@@ -29,7 +29,7 @@ MAX_VALUES = 2**29
 class StoredMap(NamedTuple):
     kind: str
     names: Sequence[str]
-    """Of the channels; for the class map, of the values from 1 up."""
+    """Of the channels; for a map of classes, of the values from 1 up."""
     values: np.ndarray
     origin: Sequence[float]
     step: Sequence[float]
@@ -37,7 +37,7 @@ class StoredMap(NamedTuple):
     caution: str = ""
 
 
-def _write(path: Path, stored: StoredMap) -> None:
+def write_map(path: Path, stored: StoredMap) -> None:
     count = len(stored.values)
     x, y = stored.origin
     step_x, step_y = stored.step
@@ -49,7 +49,7 @@ def _write(path: Path, stored: StoredMap) -> None:
         "Description": json.dumps({"format_version": FORMAT_VERSION, **about}),
         "PhysicalSizeX": step_x,
         "PhysicalSizeY": step_y,
-        "Channel": {"Name": list(stored.names) if stored.kind != "class" else ["call"]},
+        "Channel": {"Name": list(stored.names) if stored.kind not in ("class", "tissue") else ["call"]},
         "Plane": {"PositionX": [x] * count, "PositionY": [y] * count}
         | {f"Position{axis}Unit": ["µm"] * count for axis in "XY"},
     }
@@ -72,19 +72,19 @@ def _on_grid(result: TileMap, kind: str, names: Sequence[str], values: np.ndarra
 
 
 def write_probability_map(result: TileMap, path: Path) -> None:
-    _write(path, _on_grid(result, "probability", result.classes, probability_maps(result)))
+    write_map(path, _on_grid(result, "probability", result.classes, probability_maps(result)))
 
 
 def write_class_map(result: TileMap, path: Path) -> None:
     """0 is glass; then the classes; then uncertain, unfamiliar and excluded."""
     values = np.where(result.calls >= 0, result.calls + 1, len(result.classes) - result.calls)
     names = (*result.classes, *NON_CLASSES.values())
-    _write(path, _on_grid(result, "class", names, result.rasterised(values.astype(np.uint16), 0)[None]))
+    write_map(path, _on_grid(result, "class", names, result.rasterised(values.astype(np.uint16), 0)[None]))
 
 
 def write_heatmap(result: TileMap, heatmap: Heatmap, path: Path) -> None:
     place = _microns(result, heatmap.origin), _microns(result, heatmap.step)
-    _write(path, StoredMap("gradcam", result.classes, heatmap.values, *place, result.about.card.caution))
+    write_map(path, StoredMap("gradcam", result.classes, heatmap.values, *place, result.about.card.caution))
 
 
 def write_gradcam(

@@ -1,27 +1,31 @@
-"""The model file: a zip of JSON, safetensors and ONNX. Loading one runs no code."""
+"""Saving and loading a model of either kind, and the entries that a diagnosis model's file has."""
 
-import json
 import zipfile
-import zlib
 from dataclasses import fields
 from functools import cache
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
-import safetensors.numpy
-from onnxruntime.capi import onnxruntime_pybind11_state as onnx_errors
-from pydantic import PositiveFloat, ValidationError
+from pydantic import PositiveFloat
 
-from napari_lymphoma.base.errors import LymphomaError, first_problem
-from napari_lymphoma.base.files import check_version, replacing
+from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.schema import Record
 from napari_lymphoma.features.encoder import Encoder
 from napari_lymphoma.features.extractor import Extractor
 from napari_lymphoma.features.graphs import Graph
 from napari_lymphoma.features.quality import QualityLimits
 from napari_lymphoma.models import migration
+from napari_lymphoma.models.archive import (
+    FORMAT_VERSION,
+    INDEX,
+    open_archive,
+    pack,
+    read_arrays,
+    read_entry,
+    write_archive,
+)
 from napari_lymphoma.models.calibration import Calibration
 from napari_lymphoma.models.card import Card
 from napari_lymphoma.models.classifiers import Classifier
@@ -33,20 +37,14 @@ from napari_lymphoma.models.mlp import Mlp
 from napari_lymphoma.models.model import Head, Model
 from napari_lymphoma.models.projection import Projection
 from napari_lymphoma.models.recipe import Recipe
+from napari_lymphoma.models.tissue_map.entries import TissueIndex, read_tissue_model, tissue_entries
+from napari_lymphoma.models.tissue_map.model import TissueModel
+from napari_lymphoma.models.tissue_map.recipe import KIND
 
-FORMAT_VERSION = 2
 SUFFIX = ".lymphoma"
-MAX_BYTES = 2 << 30
-MAX_INDEX_BYTES = 4 << 20
-MAX_INFLATION = 50
 REMEMBERED = ("vectors", "met", "fingerprints")
 # Columns of `Rows` that have another name in the file.
 STORED_NAMES = {"training_round": "cohort", "duplicate_set": "family"}
-DAMAGE = (
-    zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, RuntimeError,
-    safetensors.SafetensorError, onnx_errors.Fail, onnx_errors.InvalidArgument,
-    onnx_errors.InvalidGraph, onnx_errors.InvalidProtobuf, onnx_errors.NotImplemented,
-)  # fmt: skip
 
 
 class Index(Record):
@@ -58,12 +56,8 @@ class Index(Record):
     gradcam_scale: PositiveFloat | None
 
 
-def _pack(arrays: dict[str, np.ndarray]) -> bytes:
-    return safetensors.numpy.save({name: np.ascontiguousarray(a) for name, a in arrays.items()})
-
-
 def _numbered(arrays: tuple[np.ndarray, ...]) -> bytes:
-    return _pack({f"{n:03}": array for n, array in enumerate(arrays)})
+    return pack({f"{n:03}": array for n, array in enumerate(arrays)})
 
 
 def _memory_arrays(memory: Memory) -> dict[str, np.ndarray]:
@@ -76,12 +70,12 @@ def _memory_from(arrays: dict[str, np.ndarray]) -> Memory:
     return Memory(Rows(**columns), **{name: arrays[name] for name in REMEMBERED})
 
 
-def save_model(model: Model, path: str | Path) -> None:
+def save_model(model: Model | TissueModel, path: str | Path) -> None:
     """Write a model to one file. It holds no pixels, paths or case names.
 
     Parameters
     ----------
-    model : Model
+    model : Model or TissueModel
         Not a preview.
     path : str or Path
         By convention it ends in ``.lymphoma``. A file that is there is replaced, whole or not at all.
@@ -98,6 +92,10 @@ def save_model(model: Model, path: str | Path) -> None:
     >>> nl.load_model("shared.lymphoma").classes
     ('Follicle', 'Paracortex')
     """
+    write_archive(Path(path), tissue_entries(model) if isinstance(model, TissueModel) else _entries(model))
+
+
+def _entries(model: Model) -> dict[str, bytes]:
     ensemble, explainer = model.head.ensemble, model.explainer
     if model.is_preview:
         raise LymphomaError("A preview cannot be saved; wait for the full model.")
@@ -110,44 +108,33 @@ def save_model(model: Model, path: str | Path) -> None:
         gradcam_scale=explainer.scale if explainer else None,
     )
     entries = {
-        "model.json": index.model_dump_json(indent=1).encode(),
-        "projection.safetensors": _pack(vars(ensemble.projection)),
-        "memory.safetensors": _pack(_memory_arrays(model.memory)),
+        INDEX: index.model_dump_json(indent=1).encode(),
+        "projection.safetensors": pack(vars(ensemble.projection)),
+        "memory.safetensors": pack(_memory_arrays(model.memory)),
     }
     for n, encoder in enumerate(model.extractor.encoders):
         entries[f"encoders/{n}.safetensors"] = encoder.weights
         entries[f"encoders/{n}.onnx"] = encoder.graph_for_file()
     entries |= {f"classifiers/{n}.onnx": member.fitted.data for n, member in enumerate(ensemble.members)}
     for n, distribution in enumerate(model.head.distributions):
-        entries[f"territories/{n:03}.safetensors"] = _pack(vars(distribution))
+        entries[f"territories/{n:03}.safetensors"] = pack(vars(distribution))
     if ensemble.combiner:
         entries["combiner.onnx"] = ensemble.combiner.fitted.data
     if explainer:
         entries["gradcam/twin.safetensors"] = _numbered(explainer.surrogate.layers)
         entries["gradcam/baselines.safetensors"] = _numbered(explainer.baselines)
-    with replacing(Path(path)) as scratch, zipfile.ZipFile(scratch, "w") as archive:
-        for name, data in entries.items():
-            # Weights do not compress, and trying is slow; trees shrink tenfold.
-            method = zipfile.ZIP_STORED if name.startswith("encoders/") else zipfile.ZIP_DEFLATED
-            archive.writestr(name, data, method)
+    return entries
 
 
-def _read_index(archive: zipfile.ZipFile, path: Path) -> Index:
-    unpacked = sum(entry.file_size for entry in archive.infolist())
-    allowed = min(MAX_BYTES, (64 << 20) + MAX_INFLATION * path.stat().st_size)
-    if unpacked > allowed or archive.getinfo("model.json").file_size > MAX_INDEX_BYTES:
-        raise LymphomaError(f"{path.name} unpacks to {unpacked >> 20} MB, past the limit for a model.")
-    stored = json.loads(_read(archive, "model.json"))
-    check_version(stored["format_version"], FORMAT_VERSION, path.name)
+def _is_tissue_map(stored: dict[str, Any]) -> bool:
+    return "kind" in stored["recipe"] and stored["recipe"]["kind"] == KIND
+
+
+def _index_from(stored: dict[str, Any]) -> Index:
     if stored["format_version"] == 1:
         stored["card"] = migration.upgrade_card(stored["card"])
         stored["calibration"] = migration.upgrade_calibration(stored["calibration"])
     return Index.model_validate(stored)
-
-
-def _read(archive: zipfile.ZipFile, name: str) -> bytes:
-    with archive.open(name) as entry:  # The size is given so that a false one cannot fill memory.
-        return entry.read(archive.getinfo(name).file_size + 1)
 
 
 def _read_model(archive: zipfile.ZipFile, index: Index) -> Model:
@@ -156,17 +143,17 @@ def _read_model(archive: zipfile.ZipFile, index: Index) -> Model:
     count = len(index.card.classes)
 
     def arrays(name: str) -> dict[str, Any]:
-        return safetensors.numpy.load(_read(archive, name))
+        return read_arrays(archive, name)
 
     def numbered(name: str) -> tuple[np.ndarray, ...]:
         return tuple(array for _, array in sorted(arrays(name).items()))
 
     def classifier(name: str) -> Classifier:
-        return Classifier(Graph(_read(archive, name)), np.arange(count), count)
+        return Classifier(Graph(read_entry(archive, name)), np.arange(count), count)
 
     def encoder(number: int) -> Encoder:
-        weights = _read(archive, f"encoders/{number}.safetensors")
-        graph = _read(archive, f"encoders/{number}.onnx")
+        weights = read_entry(archive, f"encoders/{number}.safetensors")
+        graph = read_entry(archive, f"encoders/{number}.onnx")
         return Encoder(recipe.encoders[number], recipe.tiling.size, weights, graph)
 
     encoders = tuple(encoder(n) for n in range(len(recipe.encoders)))
@@ -193,30 +180,17 @@ def _read_model(archive: zipfile.ZipFile, index: Index) -> Model:
     return Model(index.card, recipe, extractor, head, index.quality, memory, explainer)
 
 
-def _open(path: Path, whole: bool) -> Any:
-    try:
-        with path.open("rb") as file:
-            if file.read(1) == b"\x80":
-                raise LymphomaError(f"{path.name} is a pickle, which could run code, so it is not opened.")
-            with zipfile.ZipFile(file) as archive:
-                index = _read_index(archive, path)
-                return _read_model(archive, index) if whole else index.card
-    except OSError as error:
-        raise LymphomaError(f"Cannot open the model {path.name}: {error.strerror or error}.") from error
-    except DAMAGE as error:
-        cause = first_problem(error) if isinstance(error, ValidationError) else str(error).partition("\n")[0]
-        raise LymphomaError(
-            f"{path.name} is damaged, or is not a napari-lymphoma model ({cause})."
-        ) from error
-
-
 @cache
-def _bundled() -> Model:
+def bundled_model() -> Model:
     with resources.as_file(resources.files("napari_lymphoma") / "weights" / f"default{SUFFIX}") as path:
-        return load_model(path)
+        return load_diagnosis_model(path)
 
 
-def load_model(source: str | Path = "default") -> Model:
+@overload
+def load_model(source: Literal["default"] = "default") -> Model: ...
+@overload
+def load_model(source: str | Path) -> Model | TissueModel: ...
+def load_model(source: str | Path = "default") -> Model | TissueModel:
     """Read a model. No code in the file is run.
 
     Parameters
@@ -226,7 +200,8 @@ def load_model(source: str | Path = "default") -> Model:
 
     Returns
     -------
-    Model
+    Model or TissueModel
+        Whichever the file holds.
 
     Raises
     ------
@@ -239,10 +214,28 @@ def load_model(source: str | Path = "default") -> Model:
     >>> nl.load_model("default").classes
     ('CLL', 'FL', 'MCL')
     """
-    model: Model = _bundled() if source == "default" else _open(Path(source), whole=True)
+    if source == "default":
+        return bundled_model()
+    with open_archive(Path(source)) as (archive, stored):
+        if _is_tissue_map(stored):
+            return read_tissue_model(archive, TissueIndex.model_validate(stored))
+        return _read_model(archive, _index_from(stored))
+
+
+def load_diagnosis_model(source: str | Path) -> Model:
+    model = load_model(source)
+    if isinstance(model, TissueModel):
+        raise LymphomaError(f"{Path(source).name} is a tissue map; load it under Map tissue in Retrain.")
+    return model
+
+
+def load_tissue_model(source: str | Path) -> TissueModel:
+    model = load_model(source)
+    if isinstance(model, Model):
+        raise LymphomaError(f"{Path(source).name} is a model that diagnoses cases, and not a tissue map.")
     return model
 
 
 def read_card(path: Path) -> Card:
-    card: Card = _open(path, whole=False)
-    return card
+    with open_archive(path) as (_, stored):
+        return _index_from(stored).card

@@ -6,7 +6,7 @@ Every edit is applied under a lock to what is on disk, so two windows lose nothi
 import json
 import re
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,7 +15,7 @@ from typing import Any
 import shapely
 from shapely.geometry import shape
 
-from napari_lymphoma.analysis.tiles.overlay import class_colours
+from napari_lymphoma.analysis.tiles.overlay import PALETTE, class_colours
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import write_text
 from napari_lymphoma.project.label_edits import Difference, edited
@@ -79,8 +79,9 @@ def _annotations(stored: dict[str, Any]) -> tuple[Annotation, ...]:
 class Labels:
     """Slides are given by identity. Undo and redo are for each slide, and last as long as this object."""
 
-    def __init__(self, project: Path) -> None:
-        self._project = project
+    def __init__(self, project: Path, palette: Sequence[str] = PALETTE) -> None:
+        """A tissue map keeps its strokes in the same way, in a folder of its own."""
+        self._project, self._palette = project, palette
         self._done: list[_Change] = []
         self._undone: list[_Change] = []
 
@@ -148,14 +149,14 @@ class Labels:
         if known := next((known for known in classes if known.casefold() == name.casefold()), None):
             return known
         if not re.fullmatch(COLOUR, colour or "") or colour in classes.values():
-            colour = class_colours([name], classes)[name]
+            colour = class_colours([name], classes, self._palette)[name]
         self._save_classes(classes | {name: str(colour)})
         return name
 
-    def add_class(self, name: str) -> str:
+    def add_class(self, name: str, colour: str | None = None) -> str:
         """Returns the name as the project spells it."""
         with self._locked():
-            return self._ensure_class(name)
+            return self._ensure_class(name, colour)
 
     def recolour_class(self, name: str, colour: str) -> None:
         if not re.fullmatch(COLOUR, colour):

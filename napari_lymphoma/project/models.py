@@ -12,7 +12,13 @@ from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import write_text
 from napari_lymphoma.models.card import Card
 from napari_lymphoma.models.model import Model
-from napari_lymphoma.models.model_file import SUFFIX, load_model, read_card, save_model
+from napari_lymphoma.models.model_file import (
+    SUFFIX,
+    bundled_model,
+    load_diagnosis_model,
+    read_card,
+    save_model,
+)
 from napari_lymphoma.project.index import IDENTITY
 from napari_lymphoma.project.stored import read_json
 
@@ -42,7 +48,7 @@ def _version(path: Path) -> tuple[int, ...]:
 def _load(path: Path, version: tuple[int, ...]) -> Model:
     """Going from slide to slide, and analysing in the background, must not read the file each time."""
     _card(path, version)
-    return load_model(path)
+    return load_diagnosis_model(path)
 
 
 @lru_cache(256)
@@ -90,7 +96,7 @@ class Models:
     def load(self, identity: str | None = None) -> Model:
         """One of the models; by default, the one in use."""
         source = self.source(identity or self.current)
-        return load_model() if source == "default" else _load(Path(source), _version(Path(source)))
+        return bundled_model() if source == "default" else _load(Path(source), _version(Path(source)))
 
     def find(self, given: str | Path) -> str:
         """What `load_model` takes for `default`, a file, or the name or identity of one of these."""

@@ -8,13 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from napari_lymphoma.analysis.tiles.pipeline import analyse
+from napari_lymphoma.analysis.analyse import analyse
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import data_folder, readable
 from napari_lymphoma.base.progress import Progress, Step, silent
 from napari_lymphoma.formats.tilemap_file import load_tilemap, save_tilemap
 from napari_lymphoma.models.model import Model
+from napari_lymphoma.models.tissue_map.model import TissueModel
 from napari_lymphoma.project import places
 from napari_lymphoma.project.cases import Case, describe, enter, group_cases
 from napari_lymphoma.project.index import Entry, Index
@@ -23,6 +24,7 @@ from napari_lymphoma.project.masks import load_mask, mask_name, save_mask
 from napari_lymphoma.project.models import Models
 from napari_lymphoma.project.results import answer_of, result_path, still_holds
 from napari_lymphoma.project.table import add_table
+from napari_lymphoma.project.tissue_maps.store import TissueMaps
 from napari_lymphoma.slides.opening import find_slides, open_slide
 from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.slides.tissue import Tissue
@@ -48,6 +50,9 @@ class Project:
     labels : Labels
         The classes, and the annotations of each slide.
     models : Models
+        Those that diagnose.
+    tissue_maps : TissueMaps
+        Each has classes and strokes of its own.
 
     Examples
     --------
@@ -64,6 +69,7 @@ class Project:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.index, self.labels, self.models = Index(folder), Labels(folder), Models(folder)
+        self.tissue_maps = TissueMaps(folder)
         self.is_default = folder == data_folder().resolve()
 
     @property
@@ -188,6 +194,7 @@ class Project:
         with self.index.changing() as contents:
             del contents.slides[self._entry_in(contents.slides, slide).identity]
         self.labels.forget(_identity(slide))
+        self.tissue_maps.forget_slide(_identity(slide))
         for folder in (self.slide_folder(slide), self.feature_folder(slide)):
             if folder and folder.exists():
                 shutil.rmtree(folder)
@@ -291,6 +298,8 @@ class Project:
         -------
         TileMap
         """
+        if isinstance(model, TissueModel):
+            raise LymphomaError("A project runs a tissue map through `predict`.")
         mask_digest = self.entry(slide).mask_digest
         model = model or self.models.load()
         self.models.add(model)

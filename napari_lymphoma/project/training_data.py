@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from napari_lymphoma.base.files import readable
 from napari_lymphoma.formats.manifest import read_data
 from napari_lymphoma.project import places
 from napari_lymphoma.project.index import Entry
+from napari_lymphoma.project.labels import Labels
 from napari_lymphoma.project.project import Project
 from napari_lymphoma.slides.annotations import Annotation
 from napari_lymphoma.slides.opening import open_slide
@@ -184,6 +185,17 @@ def gather_diagnoses(project: Project) -> TrainingData:
     gatherer = _Gatherer(project, {})
     if diagnosed := [entry for entry in project.slides() if entry.diagnosis]:
         gatherer.add_diagnosed(diagnosed)
+    return gatherer.finished()
+
+
+def gather_regions(project: Project, labels: Labels) -> TrainingData:
+    """Every slide that has regions in a store: the project's labels, or a tissue map's strokes."""
+    gatherer, with_file = _Gatherer(project, {}), set(labels.labelled())
+    for entry in (entry for entry in project.slides() if entry.identity in with_file):
+        colours = labels.classes()
+        regions = (region for region in labels.read(entry.identity) if region.label)
+        if coloured := tuple(replace(region, colour=colours.get(str(region.label))) for region in regions):
+            gatherer.add_slide(entry, coloured)
     return gatherer.finished()
 
 

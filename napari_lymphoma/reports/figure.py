@@ -6,6 +6,7 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 from matplotlib.text import Text
@@ -17,6 +18,7 @@ from napari_lymphoma.analysis.tiles.overlay import Colours, legend, overlay_imag
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.base.files import replacing
 from napari_lymphoma.models.card import RESEARCH_USE
+from napari_lymphoma.slides.scale import Scale
 from napari_lymphoma.slides.slide import Slide
 
 
@@ -41,20 +43,12 @@ def data_uri(picture: Figure | np.ndarray) -> str:
     return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
-def overview_figure(
-    slide: Slide, result: TileMap, colours: Colours | None = None, titled: bool = True
-) -> Figure:
-    scale, pixels, step = result.about.scale, slide.overview(), slide.overview_step
+def slide_figure(slide: Slide, scale: Scale) -> tuple[Figure, Axes]:
+    """The scanned area with a scale bar, in level-0 pixels, for an overlay to be drawn on."""
+    pixels, step = slide.overview(), slide.overview_step
     figure = Figure((9, 6), layout="constrained")
     axes = figure.subplots()
     axes.imshow(pixels, extent=(0, pixels.shape[1] * step, pixels.shape[0] * step, 0))
-    x, y, width, height = result.grid.extent
-    overlay = overlay_image(result, colours)
-    axes.imshow(overlay, extent=(x, x + width, y + height, y), interpolation="nearest")
-    for region in result.findings.regions[:1]:
-        axes.add_patch(Rectangle(region.box[:2], *region.box[2:], fill=False, linestyle="--"))
-    if result.is_guessed.any():
-        axes.set_title(GUESS_LABEL, fontsize=9, color="#b00000")
     x, y, width, height = slide.bounds
     axes.set(xlim=(x, x + width), ylim=(y + height, y), aspect=scale.y / scale.x, xticks=[], yticks=[])
 
@@ -68,7 +62,25 @@ def overview_figure(
         axes.transData, microns / scale.x, length, "lower right", 0.4, 0.4, 3, size_vertical=height / 150
     )
     axes.add_artist(bar)
+    return figure, axes
 
+
+def add_titles(figure: Figure, *lines: str) -> None:
+    figure.supxlabel(RESEARCH_USE, fontsize=8)
+    figure.suptitle("\n".join(textwrap.fill(line, 115) for line in lines if line), fontsize=9)
+
+
+def overview_figure(
+    slide: Slide, result: TileMap, colours: Colours | None = None, titled: bool = True
+) -> Figure:
+    figure, axes = slide_figure(slide, result.about.scale)
+    x, y, width, height = result.grid.extent
+    overlay, extent = overlay_image(result, colours), (x, x + width, y + height, y)
+    axes.imshow(overlay, extent=extent, aspect=axes.get_aspect(), interpolation="nearest")
+    for region in result.findings.regions[:1]:
+        axes.add_patch(Rectangle(region.box[:2], *region.box[2:], fill=False, linestyle="--"))
+    if result.is_guessed.any():
+        axes.set_title(GUESS_LABEL, fontsize=9, color="#b00000")
     entries = legend(result, colours)
     handles = [Patch(facecolor=(entry.colour, entry.alpha), edgecolor="grey") for entry in entries]
     figure.legend(
@@ -77,7 +89,5 @@ def overview_figure(
     if titled:
         card = result.about.card
         said = " ".join([result.answer, *(line for line in result.details if line not in result.cautions)])
-        lines = slide.name, said, f"{card.name}: {card.headline}"
-        figure.supxlabel(RESEARCH_USE, fontsize=8)
-        figure.suptitle("\n".join(textwrap.fill(line, 115) for line in lines), fontsize=9)
+        add_titles(figure, slide.name, said, f"{card.name}: {card.headline}")
     return figure

@@ -9,30 +9,36 @@ from typing import Any
 
 from napari_lymphoma.analysis.tiles.overlay import Colours
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
+from napari_lymphoma.analysis.tissue_map.result import TissueMap
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import write_text
 from napari_lymphoma.base.progress import Progress, Step, silent
-from napari_lymphoma.formats import geojson, maps
-from napari_lymphoma.formats.table import is_tile_table, write_tiles
-from napari_lymphoma.formats.tilemap_file import SUFFIX, save_tilemap
+from napari_lymphoma.formats import geojson
+from napari_lymphoma.formats.table import is_tile_table
 from napari_lymphoma.models.model import Model
+from napari_lymphoma.models.tissue_map.model import TissueModel
+from napari_lymphoma.reports.result_files import (
+    ANNOTATIONS,
+    DIAGNOSIS_FILES,
+    FILES,
+    SUMMARY,
+    TILES,
+    Options,
+    write_diagnosis,
+    write_tissue_map,
+)
 from napari_lymphoma.reports.staging import FileSet
 from napari_lymphoma.reports.summary import summarise
 from napari_lymphoma.slides.annotations import Annotation
 from napari_lymphoma.slides.slide import Slide
 
-SUMMARY, TILEMAP, GRADCAM, REPORT = "summary.json", f"result{SUFFIX}", "gradcam.ome.tif", "report.html"
-TILES, ANNOTATIONS, TILE_OBJECTS = "tiles.csv", "annotations.geojson", "tiles.geojson"
-ALWAYS = (TILES, "regions.geojson", "overview.png", "probabilities.ome.tif", "classes.ome.tif", TILEMAP)
-# The tile table arrives first, because it tells `find_slides` that the images beside it are not slides.
-FILES = (*ALWAYS, ANNOTATIONS, TILE_OBJECTS, GRADCAM, REPORT, SUMMARY)
 log = logging.getLogger(__name__)
 
 
 def write_result(
     slide: Slide,
-    model: Model,
-    result: TileMap,
+    model: Model | TissueModel,
+    result: TileMap | TissueMap,
     folder: str | Path,
     *,
     gradcam: bool = False,
@@ -59,7 +65,7 @@ def write_result(
     folder : str or Path
         Made if need be.
     gradcam, report, tile_objects : bool
-        Also write `gradcam.ome.tif`, `report.html` and `tiles.geojson`.
+        Also write `gradcam.ome.tif`, `report.html` and, for a diagnosis, `tiles.geojson`.
     unjudged : bool
         Make QuPath objects of unfamiliar, fatty and excluded areas too.
     annotations : sequence of Annotation
@@ -93,10 +99,6 @@ def write_result(
     >>> summary["slide"]
     'node.svs'
     """
-    # Here, because matplotlib is slow to import and readers of results do not need it.
-    from napari_lymphoma.reports.case_report import write_case_report
-    from napari_lymphoma.reports.figure import overview_figure, save_figure
-
     folder = Path(folder)
     files = FileSet(folder, FILES)
     progress(Step("Writing the result"))
@@ -105,23 +107,16 @@ def write_result(
             raise LymphomaError(f"{folder} holds another slide's result; choose a different folder.")
         for litter in folder.glob(f".{'[0-9a-f]' * 32}.part"):  # Version 0.1.0 left these when it was killed.
             litter.unlink(missing_ok=True)
-        table, regions, overview, probabilities, classes, tilemap = (staged / name for name in ALWAYS)
-        write_tiles(result, table)
-        geojson.write_geojson(regions, geojson.result_features(result, colours, unjudged=unjudged))
-        save_figure(overview_figure(slide, result, colours), overview)
-        maps.write_probability_map(result, probabilities)
-        maps.write_class_map(result, classes)
-        save_tilemap(result, tilemap)
+        options = Options(gradcam, report, tile_objects, unjudged, colours, device, progress)
+        if isinstance(model, Model) and isinstance(result, TileMap):
+            write_diagnosis(slide, model, result, staged, options)
+        elif isinstance(model, TissueModel) and isinstance(result, TissueMap):
+            write_tissue_map(slide, model, result, staged, options)
+        else:
+            raise LymphomaError(f"{model.card.name} is not the kind of model that made this result.")
         if annotations:
             labels = geojson.annotation_features(annotations, result.about.origin, colours)
             geojson.write_geojson(staged / ANNOTATIONS, labels)
-        if tile_objects:
-            tiles = geojson.result_features(result, colours, tiles=True, unjudged=unjudged)
-            geojson.write_geojson(staged / TILE_OBJECTS, tiles)
-        if gradcam:
-            maps.write_gradcam(slide, model, result, staged / GRADCAM, device, progress)
-        if report:
-            write_case_report(slide, model, result, staged / REPORT, colours, device)
         written = [name for name in FILES if name == SUMMARY or (staged / name).exists()]
         summary = summarise(result) | {"files": written} | ({"job": job} if job else {})
         write_text(staged / SUMMARY, json.dumps(summary, indent=1, ensure_ascii=False))
@@ -160,7 +155,7 @@ def _files_of_earlier_result(folder: Path) -> list[str]:
         names = [name for name in FILES if name in summary["files"]]
     elif "slide_identity" in summary or ((folder / TILES).is_file() and is_tile_table(folder / TILES)):
         # Version 0.1.0 listed no files. Its `predict`, which stored a job, wrote no annotations.
-        names = [name for name in FILES if not (name == ANNOTATIONS and "job" in summary)]
+        names = [name for name in DIAGNOSIS_FILES if not (name == ANNOTATIONS and "job" in summary)]
     else:
         names = []
     return [name for name in names if (folder / name).is_file()]

@@ -3,8 +3,10 @@
 from typing import Any
 
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
+from napari_lymphoma.analysis.tissue_map.result import TissueMap
 from napari_lymphoma.base.versions import versions
 from napari_lymphoma.models.card import RESEARCH_USE
+from napari_lymphoma.models.tissue_map.recipe import KIND
 
 FORMAT_VERSION = 2
 
@@ -19,15 +21,57 @@ def _evidence(result: TileMap) -> dict[str, Any] | None:
     }
 
 
-def summarise(result: TileMap) -> dict[str, Any]:
+def summarise(result: TileMap | TissueMap) -> dict[str, Any]:
     """The answer, its evidence and its provenance, as plain data."""
-    about, findings = result.about, result.findings
-    probabilities = findings.verdict.probabilities
+    about = result.about
     return {
         "format_version": FORMAT_VERSION,
         "slide": about.slide,
         "slide_identity": about.identity,
         "slide_revision": about.revision,
+        **(_of_diagnosis(result) if isinstance(result, TileMap) else _of_tissue_map(result)),
+        "whole_slide": about.complete,
+        "mpp": about.scale.x,
+        "mpp_y": about.scale.y,
+        "mpp_source": about.scale.source,
+        "versions": versions(),
+        "use": RESEARCH_USE,
+    }
+
+
+def _of_tissue_map(found: TissueMap) -> dict[str, Any]:
+    card = found.about.card
+    return {
+        "kind": KIND,
+        "call": None,
+        "message": found.headline,
+        "probabilities": None,
+        "area_mm2": found.areas(),
+        "area_share": found.shares(),
+        "regions": {
+            each.name: {
+                "count": each.regions,
+                "median_diameter_um": each.median_diameter_um,
+                "largest_mm2": each.largest_mm2,
+            }
+            for each in found.tally()[:-1]
+        },
+        "smallest_um": found.about.smallest_um,
+        "unreadable_mm2": found.unreadable_mm2,
+        "model": {
+            "name": card.name,
+            "identity": card.identity,
+            "accuracy": card.headline,
+            "scores": [score.model_dump(mode="json") | {"accuracy": score.accuracy} for score in card.scores],
+        },
+    }
+
+
+def _of_diagnosis(result: TileMap) -> dict[str, Any]:
+    about, findings = result.about, result.findings
+    probabilities = findings.verdict.probabilities
+    return {
+        "kind": "diagnosis",
         "call": result.call,
         "message": result.headline,
         "probabilities": (
@@ -40,16 +84,13 @@ def summarise(result: TileMap) -> dict[str, Any]:
             {"class": result.classes[region.label], "area_mm2": region.mm2, **region.box._asdict()}
             for region in findings.regions
         ],
-        "whole_slide": about.complete,
+        "within": list(about.within),
         "guesses": about.guesses,
         "tiles": result.counts(),
         "area_mm2": result.areas(),
         "uncertain_leaning_mm2": result.leaning_areas(),
         "fat_mm2": float(result.mm2[result.is_fat].sum()),
         "excluded_tiles": result.fault_counts(),
-        "mpp": about.scale.x,
-        "mpp_y": about.scale.y,
-        "mpp_source": about.scale.source,
         "model": {
             "name": about.card.name,
             "identity": about.card.identity,
@@ -57,6 +98,4 @@ def summarise(result: TileMap) -> dict[str, Any]:
             "caution": about.card.caution,
             "accuracy": about.card.headline,
         },
-        "versions": versions(),
-        "use": RESEARCH_USE,
     }

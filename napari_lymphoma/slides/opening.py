@@ -147,11 +147,11 @@ def open_slide(path: str | Path, mpp: float | None = None) -> Slide:
 
 
 def _holds_a_result(folder: Path) -> bool:
-    """The tile table is written first, so this holds for an unfinished result too."""
+    """The tile table, or the tissue map, is written first, so this holds for an unfinished result too."""
     with suppress(OSError), (folder / "tiles.csv").open("rb") as table:
         if table.read(len(TILE_TABLE_START)) == TILE_TABLE_START:
             return True
-    return (folder / "result.tilemap").exists()
+    return (folder / "result.tilemap").exists() or (folder / "result.tissuemap").exists()
 
 
 def find_slides(folder: Path) -> Iterator[Path]:

@@ -24,6 +24,11 @@ def synthetic_slide() -> tuple[Path, Path]:
     return sample_file("synthetic-node.tif"), sample_file("synthetic-node.geojson")
 
 
+def synthetic_strokes() -> Path:
+    """A few strokes on the synthetic slide, for a tissue map."""
+    return sample_file("synthetic-strokes.geojson")
+
+
 def nia_fields() -> list[Path]:
     """From the folder that NAPARI_LYMPHOMA_SAMPLES names, or else downloaded once."""
     import pooch

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -12,6 +13,8 @@ from shapely import affinity
 from napari_lymphoma.slides.annotations import Annotation
 
 MPP = 0.5
+BRUSH = 20
+WIDTH, HEIGHT = 4480, 3360
 
 
 @dataclass(frozen=True)
@@ -62,8 +65,17 @@ def _blob(rng: np.random.Generator, x: float, y: float, rx: float, ry: float) ->
     return shapely.Polygon(np.c_[x + rx * wobble * np.cos(angle), y + ry * wobble * np.sin(angle)])
 
 
-def draw_node(seed: int = 0, width: int = 4480, height: int = 3360) -> tuple[np.ndarray, list[Annotation]]:
-    rng = np.random.default_rng(seed)
+class _Plan(NamedTuple):
+    """Each part is drawn over those before it."""
+
+    node: shapely.Polygon
+    cortex: shapely.Polygon
+    sinus: shapely.Polygon
+    mantles: shapely.Geometry
+    follicles: list[shapely.Polygon]
+
+
+def _plan(rng: np.random.Generator, width: int, height: int) -> _Plan:
     node = _blob(rng, width / 2, height / 2, 0.46 * width, 0.45 * height)
     cortex = node.buffer(-0.015 * width)
     sinus = _blob(rng, 0.5 * width, 0.74 * height, 0.2 * width, 0.15 * height) & cortex
@@ -71,6 +83,25 @@ def draw_node(seed: int = 0, width: int = 4480, height: int = 3360) -> tuple[np.
     places = [(0.2, 0.55), (0.29, 0.3), (0.51, 0.26), (0.72, 0.31), (0.8, 0.57)]
     follicles = [_blob(rng, x * width, y * height, radius, radius) for x, y in places]
     mantles = shapely.union_all([affinity.scale(f, 1.22, 1.22) for f in follicles]) & cortex
+    return _Plan(node, cortex, sinus, mantles, follicles)
+
+
+def true_regions(seed: int = 0, width: int = WIDTH, height: int = HEIGHT) -> dict[str, shapely.Geometry]:
+    """Where `draw_node` puts each of its five kinds of tissue."""
+    node, cortex, sinus, mantles, follicles = _plan(np.random.default_rng(seed), width, height)
+    centres = shapely.union_all(follicles)
+    return {
+        "Follicle": centres,
+        "Mantle zone": mantles - centres,
+        "Paracortex": cortex - mantles - sinus,
+        "Capsule": node - cortex - centres,
+        "Sinus": sinus - mantles,
+    }
+
+
+def draw_node(seed: int = 0, width: int = WIDTH, height: int = HEIGHT) -> tuple[np.ndarray, list[Annotation]]:
+    rng = np.random.default_rng(seed)
+    node, cortex, sinus, mantles, follicles = _plan(rng, width, height)
     pixels = np.full((height, width, 3), (243, 242, 245), np.uint8)
     for kind, region in [
         (CAPSULE, node),
@@ -87,6 +118,31 @@ def draw_node(seed: int = 0, width: int = 4480, height: int = 3360) -> tuple[np.
     regions = [(follicle, "Follicle") for follicle in follicles]
     regions += [(cortex - mantles - sinus, "Paracortex"), (sinus - mantles, "Sinus")]
     return pixels, [Annotation(shapely.set_precision(area, 1), label) for area, label in regions]
+
+
+def random_strokes(
+    regions: dict[str, shapely.Geometry], share: float, count: int = 3, seed: int = 0
+) -> list[Annotation]:
+    """`count` brush strokes in each region, at random, which together cover at most `share` of them all."""
+    rng, strokes = np.random.default_rng(seed), []
+    most = share * sum(region.area for region in regions.values()) / (count * len(regions))
+    for name, region in regions.items():
+        paths = region.buffer(-BRUSH - 4)
+        for _ in range(count):
+            start = shapely.Point()
+            while not paths.contains(start):
+                start = shapely.Point(rng.uniform(region.bounds[:2], region.bounds[2:]))
+            turn, stroke = rng.uniform(0, np.pi), shapely.Polygon()
+            for reach in range(BRUSH, 20 * BRUSH, BRUSH // 2):
+                along = reach * np.array([np.cos(turn), np.sin(turn)])
+                line = shapely.LineString([start.coords[0] - along, start.coords[0] + along])
+                pieces = shapely.get_parts(line.buffer(2 * BRUSH) & paths)
+                longer = min(pieces, key=start.distance).buffer(BRUSH)
+                if longer.area > most:
+                    break
+                stroke = longer
+            strokes.append(Annotation(shapely.set_precision(stroke.simplify(1), 1), name))
+    return strokes
 
 
 def write_pyramid(path: Path, pixels: np.ndarray, mpp: float = MPP) -> None:

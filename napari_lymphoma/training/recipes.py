@@ -12,14 +12,25 @@ from napari_lymphoma.base.files import read_text
 from napari_lymphoma.features.foundation import FOUNDATIONS, describe_foundation
 from napari_lymphoma.models.classifiers import make_estimator
 from napari_lymphoma.models.recipe import Recipe
+from napari_lymphoma.models.tissue_map.recipe import KIND, TissueRecipe
 
 BUILTIN = Path(__file__).with_name("builtin")
 MAX_BYTES = 1 << 20
 
 
 def recipe_names() -> list[str]:
+    """Those that diagnose."""
     names = sorted(path.stem for path in BUILTIN.glob("*.toml"))
+    names.remove(KIND)
     return [*sorted(names, key=lambda name: name != "default"), *FOUNDATIONS]
+
+
+def tissue_recipe_names() -> list[str]:
+    return [KIND, *(f"{KIND}:{name}" for name in FOUNDATIONS)]
+
+
+def _builtin_names() -> list[str]:
+    return [*recipe_names(), *tissue_recipe_names()]
 
 
 def _foundation_settings(name: str) -> dict[str, Any]:
@@ -29,6 +40,15 @@ def _foundation_settings(name: str) -> dict[str, Any]:
         "description": f"Foundation model under the default classifiers. Licence: {about.licence}",
         "tiling": {"size": about.tile_size, "mpp": about.mpp},
         "encoders": [{"kind": "foundation", "name": name}],
+    }
+
+
+def _foundation_map_settings(name: str) -> dict[str, Any]:
+    return {
+        "base": KIND,
+        "description": f"A tissue map on {name}. Licence: {describe_foundation(name).licence}",
+        "encoder": {"name": name},
+        "magnifications": [1, 4],
     }
 
 
@@ -46,13 +66,14 @@ def _file_settings(path: Path) -> dict[str, Any]:
         raise LymphomaError(f"Cannot read the recipe {path.name}: {' '.join(str(error).split())}") from error
     if not isinstance(settings, dict):
         raise LymphomaError(f"{path.name} is not a recipe: it has no settings.")
-    for encoder in settings["encoders"] if isinstance(settings.get("encoders"), list) else []:
+    encoders = settings["encoders"] if isinstance(settings.get("encoders"), list) else []
+    for encoder in (*encoders, settings.get("encoder")):
         if isinstance(encoder, dict) and isinstance(encoder.get("weights"), str):
             encoder["weights"] = str(path.parent / Path(encoder["weights"]).expanduser())
     return settings
 
 
-def make_recipe(name: str, **settings: Any) -> Recipe:
+def make_recipe(name: str, **settings: Any) -> Recipe | TissueRecipe:
     """Make a recipe from settings, and check them.
 
     Parameters
@@ -61,11 +82,12 @@ def make_recipe(name: str, **settings: Any) -> Recipe:
         For the model's card.
     **settings
         Any attribute of `Recipe`, with a dict for each part. With ``base``, the name of a built-in
-        recipe, each of the others replaces that recipe's whole value.
+        recipe, each of the others replaces that recipe's whole value. With ``base="tissue-map"`` they are
+        those of `TissueRecipe`.
 
     Returns
     -------
-    Recipe
+    Recipe or TissueRecipe
 
     Raises
     ------
@@ -80,11 +102,12 @@ def make_recipe(name: str, **settings: Any) -> Recipe:
     (['logistic'], 224)
     """
     if base := settings.pop("base", None):
-        if base not in recipe_names():
+        if base not in _builtin_names():
             raise LymphomaError(f"The recipe {name} has the base '{base}', which is not built in.")
         settings = load_recipe(base).model_dump() | {"description": ""} | settings
     try:
-        return Recipe.model_validate(settings | {"name": name})
+        kind = TissueRecipe if settings.get("kind") == KIND else Recipe
+        return kind.model_validate(settings | {"name": name})
     except ValidationError as error:
         raise LymphomaError(f"The recipe {name} is not valid: {first_problem(error)}.") from error
 
@@ -101,7 +124,7 @@ def check_classifiers(recipe: Recipe) -> None:
             ) from error
 
 
-def load_recipe(source: str | Path) -> Recipe:
+def load_recipe(source: str | Path) -> Recipe | TissueRecipe:
     """Load a built-in recipe, or read one from a file.
 
     Parameters
@@ -111,7 +134,7 @@ def load_recipe(source: str | Path) -> Recipe:
 
     Returns
     -------
-    Recipe
+    Recipe or TissueRecipe
 
     Raises
     ------
@@ -126,8 +149,17 @@ def load_recipe(source: str | Path) -> Recipe:
     """
     if source in FOUNDATIONS:
         return make_recipe(str(source), **_foundation_settings(str(source)))
-    path = BUILTIN / f"{source}.toml" if source in recipe_names() else Path(source)
+    if source in tissue_recipe_names()[1:]:
+        return make_recipe(str(source), **_foundation_map_settings(str(source).partition(":")[2]))
+    path = BUILTIN / f"{source}.toml" if source in _builtin_names() else Path(source)
     if not path.is_file():
-        raise LymphomaError(f"'{source}' is neither a file nor one of: {', '.join(recipe_names())}.")
+        raise LymphomaError(f"'{source}' is neither a file nor one of: {', '.join([KIND, *recipe_names()])}.")
     settings = {str(key): value for key, value in _file_settings(path).items()}
     return make_recipe(settings.pop("name", path.stem), **settings)
+
+
+def load_diagnosis_recipe(source: str | Path) -> Recipe:
+    recipe = load_recipe(source)
+    if isinstance(recipe, TissueRecipe):
+        raise LymphomaError(f"{recipe.name} is a recipe for a tissue map, which is taught under Map tissue.")
+    return recipe

@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from typing import overload
 
 import numpy as np
 
@@ -18,11 +19,14 @@ from napari_lymphoma.models.explainer import fit_surrogate
 from napari_lymphoma.models.memory import Rows
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.models.recipe import ClassifierSpec, Recipe
-from napari_lymphoma.training.recipes import check_classifiers, load_recipe
+from napari_lymphoma.models.tissue_map.model import TissueModel
+from napari_lymphoma.models.tissue_map.recipe import TissueRecipe
+from napari_lymphoma.training.recipes import check_classifiers, load_diagnosis_recipe
 from napari_lymphoma.training.remembering import mix_with_memory, remember
 from napari_lymphoma.training.samples import Sample
 from napari_lymphoma.training.splits import Folds, make_folds
 from napari_lymphoma.training.tiles import TileSet, find_tiles, spread_evenly
+from napari_lymphoma.training.tissue_map.teaching import train_tissue_map
 from napari_lymphoma.training.validation import Eligibility, Fitted, fit_head, score
 from napari_lymphoma.training.vectors import Encoded, Vectors, read_tiles
 
@@ -144,6 +148,7 @@ def _explained(model: Model, fitted: Fitted, job: _Job, device: str, progress: P
     )
 
 
+@overload
 def train(
     samples: Sequence[Sample],
     start: Recipe | Model | None = None,
@@ -155,7 +160,32 @@ def train(
     device: str = "auto",
     progress: Progress = silent,
     on_preview: Callable[[Model], None] | None = None,
-) -> Model:
+) -> Model: ...
+@overload
+def train(
+    samples: Sequence[Sample],
+    start: TissueRecipe | TissueModel,
+    *,
+    name: str = "model",
+    credit: str = "",
+    keep_old_data: bool = True,
+    label_store: str | None = None,
+    device: str = "auto",
+    progress: Progress = silent,
+    on_preview: Callable[[Model], None] | None = None,
+) -> TissueModel: ...
+def train(
+    samples: Sequence[Sample],
+    start: Recipe | Model | TissueRecipe | TissueModel | None = None,
+    *,
+    name: str = "model",
+    credit: str = "",
+    keep_old_data: bool = True,
+    label_store: str | None = None,
+    device: str = "auto",
+    progress: Progress = silent,
+    on_preview: Callable[[Model], None] | None = None,
+) -> Model | TissueModel:
     """Train a model by a recipe, or from another model.
 
     It is scored and calibrated by cross-validation, with whole cases held out if there are enough.
@@ -164,8 +194,9 @@ def train(
     ----------
     samples : sequence of Sample
         The labelled images and slides.
-    start : Recipe or Model, optional
-        A model's encoder is kept. The default is the recipe ``default``.
+    start : Recipe, Model, TissueRecipe or TissueModel, optional
+        A model's encoder is kept. The default is the recipe ``default``. For a tissue map the samples'
+        annotations are the strokes, and `credit`, `label_store` and `on_preview` are not used.
     name, credit : str, optional
         For the model's card.
     keep_old_data : bool, optional
@@ -182,7 +213,7 @@ def train(
 
     Returns
     -------
-    Model
+    Model or TissueModel
 
     Raises
     ------
@@ -199,8 +230,10 @@ def train(
     >>> model.classes, model.card.score.split
     (('Follicle', 'Paracortex'), 'case')
     """
+    if isinstance(start, TissueRecipe | TissueModel):
+        return train_tissue_map(samples, start, name, keep_old_data, device, progress)
     parent = start if isinstance(start, Model) else None
-    recipe = start.recipe if isinstance(start, Model) else start or load_recipe("default")
+    recipe = start.recipe if isinstance(start, Model) else start or load_diagnosis_recipe("default")
     check_classifiers(recipe)
     device = choose_device(device)
     remembered = parent if keep_old_data else None

@@ -1,6 +1,6 @@
 """The colours of a result, the same in the viewer and in every export."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle
 from typing import NamedTuple
 
@@ -21,9 +21,11 @@ FINE_PIXELS, FINEST = 500_000, 56
 Colours = Mapping[str, str]
 
 
-def class_colours(classes: Iterable[str], chosen: Colours | None = None) -> dict[str, str]:
+def class_colours(
+    classes: Iterable[str], chosen: Colours | None = None, palette: Sequence[str] = PALETTE
+) -> dict[str, str]:
     chosen = chosen or {}
-    free = cycle([colour for colour in PALETTE if colour not in chosen.values()] or PALETTE)
+    free = cycle([colour for colour in palette if colour not in chosen.values()] or palette)
     return {name: chosen.get(name) or next(free) for name in classes}
 
 

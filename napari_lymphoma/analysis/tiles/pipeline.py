@@ -6,12 +6,14 @@ busy; on a GPU the threads decode and classify while another's batch is on the d
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import closing
+from typing import NamedTuple
 
 import numpy as np
 import shapely
 
+from napari_lymphoma.analysis.focus import Focus, blocks_in_order
 from napari_lymphoma.analysis.tiles.tilemap import Provenance, TileMap
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Progress, Step, silent
@@ -21,41 +23,22 @@ from napari_lymphoma.features.devices import choose_device
 from napari_lymphoma.features.extractor import find_foreground, tile_positions
 from napari_lymphoma.features.quality import is_fat, slide_reference
 from napari_lymphoma.models.model import Model
-from napari_lymphoma.slides.grid import Grid, covered, plan_grid
+from napari_lymphoma.slides.grid import covered, plan_grid
 from napari_lymphoma.slides.slide import Slide
-from napari_lymphoma.slides.source import Box
 from napari_lymphoma.slides.tissue import Tissue, check_brightfield, extended
 
 SMALL_BLOCK, LARGE_BLOCK = 4, 12
 UPDATE_SECONDS = 0.5
 # A tile with less tissue than this is at the edge.
 INLAND = 0.9
-Focus = Callable[[], Box | None]
+LEAST_WITHIN = 0.5
 
 
-def _blocks(grid: Grid, positions: np.ndarray, side: int, focus: Focus) -> Iterator[np.ndarray]:
-    """Rows of each square block, row by row; but those in focus first, whenever it moves."""
-    side *= grid.span
-    numbers = positions[:, 0] // side * grid.columns + positions[:, 1] // side
-    order = np.argsort(numbers, kind="stable")
-    starts = np.r_[0, np.flatnonzero(np.diff(numbers[order])) + 1, len(order)]
-    x, y = grid.boxes(positions[order[starts[:-1]]] // side * side)[:, :2].T
-    width, height = side * grid.step[0], side * grid.step[1]
-    waiting, view = np.ones(len(x), bool), None
-    queue = list(range(len(x)))[::-1]
-    while queue:
-        if (now := focus()) and now != view:
-            view = now
-            seen = (
-                (x < now.x + now.width)
-                & (x + width > now.x)
-                & (y < now.y + now.height)
-                & (y + height > now.y)
-            )
-            queue = np.r_[np.flatnonzero(waiting & seen), np.flatnonzero(waiting & ~seen)][::-1].tolist()
-        block = queue.pop()
-        waiting[block] = False
-        yield order[starts[block] : starts[block + 1]]
+class Within(NamedTuple):
+    """Some classes of a tissue map, and where they are."""
+
+    classes: tuple[str, ...]
+    outline: shapely.Geometry
 
 
 def _block_side(total: int, device: str, cached: bool) -> int:
@@ -65,55 +48,19 @@ def _block_side(total: int, device: str, cached: bool) -> int:
     return min(SMALL_BLOCK, max(1, math.isqrt(total // (2 * core_count()))))
 
 
-def analyse(
+def classify_tiles(
     slide: Slide,
     model: Model,
     *,
     region: shapely.Geometry | None = None,
+    within: Within | None = None,
     tissue: Tissue | None = None,
     device: str = "auto",
     progress: Progress = silent,
     focus: Focus = lambda: None,
     on_update: Callable[[TileMap], None] | None = None,
 ) -> TileMap:
-    """Classify every tile of tissue on a slide.
-
-    Parameters
-    ----------
-    slide : Slide
-        Brightfield, and of known pixel size unless it is a camera image.
-    model : Model
-        It decides the size and scale of the tiles.
-    region : shapely.Geometry, optional
-        In level-0 pixels. Only the tiles that it reaches into are analysed.
-    tissue : Tissue, optional
-        A mask that the user has corrected, in place of the automatic one.
-    device : str, optional
-        ``auto`` (a GPU if there is one), ``cpu``, ``cuda``, ``cuda:N`` or ``mps``.
-    progress : callable, optional
-        Is given each step, and may raise to cancel.
-    focus : callable, optional
-        Returns the box that the user is looking at, or None. Those tiles are done first.
-    on_update : callable, optional
-        Is given the `TileMap` so far, about twice a second.
-
-    Returns
-    -------
-    TileMap
-
-    Raises
-    ------
-    LymphomaError
-        If the slide has no tissue or no pixel size, is too coarse, or is not brightfield.
-
-    Examples
-    --------
-    >>> import napari_lymphoma as nl
-    >>> with nl.open_slide("slide.tif") as slide:
-    ...     result = nl.analyse(slide, nl.load_model("mine.lymphoma"))
-    >>> len(result), result.classes[result.leading[0]]
-    (6, 'Follicle')
-    """
+    """What `analyse` does for a model that diagnoses."""
     device = choose_device(device)
     if slide.description.problem:  # Said before its size or scale, which mending would not help.
         check_brightfield(slide)
@@ -123,6 +70,10 @@ def analyse(
     positions = tile_positions(grid, tissue)
     if region is not None:
         positions = positions[covered(grid.boxes(positions), region) > 0]
+    if within is not None:
+        positions = positions[covered(grid.boxes(positions), within.outline) >= LEAST_WITHIN]
+        if not len(positions):
+            raise LymphomaError(f"No tile of {slide.name} lies mostly within {', '.join(within.classes)}.")
     if not len(positions):
         what = "white cell" if model.recipe.tiling.cells else "tissue"
         where = slide.name if region is None else f"that part of {slide.name}"
@@ -142,6 +93,7 @@ def analyse(
         calibration=model.head.calibration,
         voters=tuple(spec.name for spec in model.recipe.classifiers),
         complete=False,
+        within=within.classes if within else (),
         notes=slide.description.notes,
     )
     store = model.extractor.cache(slide.revision, grid.tile_width, grid.tile_height, slide.feature_folder)
@@ -170,7 +122,7 @@ def analyse(
     done = np.zeros(total, bool)
     count, due = 0, 0.0
     side = _block_side(total, device, cached=store.count() >= total)
-    with store, closing(map_ahead(work, _blocks(grid, positions, side, focus))) as results:
+    with store, closing(map_ahead(work, blocks_in_order(grid, positions, side, focus))) as results:
         for rows, parts in results:
             for name, part in parts.items():
                 if name not in columns:
@@ -183,5 +135,7 @@ def analyse(
                 due = time.monotonic() + UPDATE_SECONDS
             progress(Step("Analysing", count, total))
     cache.prune()
-    about = about.model_copy(update={"complete": region is None, "is_met": model.memory.knows(slide)})
+    about = about.model_copy(
+        update={"complete": region is None and within is None, "is_met": model.memory.knows(slide)}
+    )
     return TileMap(about, **columns)

@@ -14,6 +14,7 @@ from napari_lymphoma.analysis.tiles.findings import (
     leaning_text,
     place_name,
 )
+from napari_lymphoma.analysis.tiles.judged import JudgedTiles
 from napari_lymphoma.base.schema import Record
 from napari_lymphoma.features.quality import FAULTS
 from napari_lymphoma.models.calibration import (
@@ -51,12 +52,14 @@ class Provenance(Record):
     """The model was taught on this image, or on a copy of it."""
     notes: tuple[str, ...] = ()
     """What the reader had to say of the file, such as a scene that it left out."""
+    within: tuple[str, ...] = ()
+    """The classes of a tissue map that the analysis was kept to."""
     guesses: bool = False
     """The user has asked to see what the model would say of unfamiliar tissue."""
 
 
 @dataclass(frozen=True, eq=False)
-class TileMap:
+class TileMap(JudgedTiles):
     """The result of `analyse`. Its arrays have a row for each tile, in reading order; glass has none.
 
     Attributes
@@ -109,9 +112,6 @@ class TileMap:
     faults: np.ndarray
     overruled: np.ndarray
 
-    def __len__(self) -> int:
-        return len(self.positions)
-
     @property
     def classes(self) -> tuple[str, ...]:
         """The model's classes, in the order of the columns of `probabilities`."""
@@ -123,19 +123,9 @@ class TileMap:
         return self.about.grid
 
     @cached_property
-    def boxes(self) -> np.ndarray:
-        """(x, y, width, height) of each tile, in level-0 pixels."""
-        return self.grid.boxes(self.positions)
-
-    @cached_property
     def calls(self) -> np.ndarray:
         """Each tile's answer: a class index, or -1 for uncertain, -2 for unfamiliar and -3 for excluded."""
         return np.where((self.faults > 0) & ~self.overruled, EXCLUDED, self.model_calls)
-
-    @cached_property
-    def is_judged(self) -> np.ndarray:
-        """Tiles that the model has something to say about."""
-        return np.asarray(self.calls >= UNCERTAIN)
 
     @cached_property
     def is_guessed(self) -> np.ndarray:
@@ -147,65 +137,15 @@ class TileMap:
         """Each tile's area. Those in the strips at the right and bottom are smaller."""
         return np.asarray(self.boxes[:, 2:].prod(1) * self.about.scale.x * self.about.scale.y / 1e6)
 
-    @cached_property
-    def leading(self) -> np.ndarray:
-        """Each tile's most probable class, as an index, whether or not it is sure enough to be named."""
-        return np.asarray(self.probabilities.argmax(1))
+    @property
+    def support(self) -> np.ndarray:
+        """The `probabilities`, under the name that the patches of a tissue map share."""
+        return self.probabilities
 
-    @cached_property
-    def raster(self) -> np.ndarray:
-        """For each grid position, the row of the tile that covers it, or -1."""
-        rows = np.full(self.grid.shape, -1, np.int32)
-        offsets = np.argwhere(np.ones((self.grid.span,) * 2))
-        # Edges first, so that where tiles overlap each keeps its middle.
-        from_middle = abs(offsets - (self.grid.span - 1) / 2).sum(1)
-        for offset in offsets[np.argsort(-from_middle)]:
-            rows[tuple((self.positions + offset).T)] = np.arange(len(self))
-        return rows
-
-    def rasterised(self, values: np.ndarray, fill: float) -> np.ndarray:
-        """Lay a value for each tile out as an image, with a pixel for each grid position.
-
-        Parameters
-        ----------
-        values : ndarray
-            With a row for each tile.
-        fill : float
-            For the positions that have no tile.
-
-        Returns
-        -------
-        ndarray
-            Row x column, and then any further axes of `values`.
-
-        Examples
-        --------
-        >>> result.rasterised(result.probabilities, fill=0).shape
-        (2, 3, 2)
-        """
-        padded = np.concatenate([values, np.full((1, *values.shape[1:]), fill, values.dtype)])
-        return np.asarray(padded[self.raster])
-
-    def row_at(self, x: float, y: float) -> int | None:
-        """Find the tile at a point.
-
-        Parameters
-        ----------
-        x, y : float
-            In level-0 pixels.
-
-        Returns
-        -------
-        int or None
-            Its row in the arrays, or None where nothing was analysed.
-
-        Examples
-        --------
-        >>> result.row_at(300, 100)
-        1
-        """
-        position = self.grid.position_at(x, y)
-        return None if position is None or self.raster[position] < 0 else int(self.raster[position])
+    @property
+    def model_identity(self) -> str:
+        """Of the model that made it."""
+        return self.about.card.identity
 
     def overruling(self, rows: np.ndarray | slice, include: bool = True) -> Self:
         """A copy in which some tiles count despite their faults. An unreadable tile never does.
@@ -378,9 +318,26 @@ class TileMap:
             return "Fat: it casts no vote" if self.is_fat[row] else "Unfamiliar: unlike the training tissue"
         return leaning_text(self.calls[row], self.probabilities[row], self.classes)
 
+    def caption(self, row: int) -> str:
+        """A word or two on one tile, to go under its picture."""
+        if not self.is_judged[row]:
+            return "fat" if self.is_fat[row] else "unfamiliar"
+        doubt = "" if self.calls[row] >= 0 else "?"
+        return f"{self.classes[self.leading[row]]} {self.probabilities[row].max():.0%}{doubt}"
+
+    def window(self, row: int) -> np.ndarray:
+        """The box that the model saw for one tile. A strip's takes in a part of its neighbour."""
+        return np.asarray(self.grid.windows(self.boxes[[row]])[0])
+
+    def has_points_of(self, other: JudgedTiles) -> bool:
+        """Whether the two differ only in what is overruled or shown."""
+        return self.embedding is other.embedding
+
     @property
     def answer(self) -> str:
         """The result in one sentence."""
+        if self.about.within:
+            return f"Within {', '.join(self.about.within)} only. {self.findings.answer}"
         return (
             self.findings.answer if self.about.complete else f"Part of the slide only. {self.findings.answer}"
         )

@@ -9,7 +9,8 @@ import numpy as np
 import shapely
 from psygnal import Signal
 
-from napari_lymphoma.analysis.tiles.pipeline import Focus, analyse
+from napari_lymphoma.analysis.analyse import analyse
+from napari_lymphoma.analysis.focus import Focus
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.project.results import still_holds

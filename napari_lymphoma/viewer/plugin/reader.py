@@ -15,7 +15,8 @@ from napari_lymphoma.formats.annotation_files import read_annotations
 from napari_lymphoma.formats.table import is_tile_table, read_tiles
 from napari_lymphoma.formats.tilemap_file import SUFFIX, load_tilemap
 from napari_lymphoma.project.opening import is_project, open_project
-from napari_lymphoma.reports.result_folder import SUMMARY, TILEMAP, recover_result
+from napari_lymphoma.reports.result_files import SUMMARY, TILEMAP
+from napari_lymphoma.reports.result_folder import recover_result
 from napari_lymphoma.slides import samples
 from napari_lymphoma.slides.opening import SUFFIXES as SLIDE_SUFFIXES
 from napari_lymphoma.slides.opening import dicom_series, open_slide

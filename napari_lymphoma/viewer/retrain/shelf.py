@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from napari_lymphoma import load_model, save_model
+from napari_lymphoma import save_model
+from napari_lymphoma.models.model_file import load_diagnosis_model
 from napari_lymphoma.viewer.state.workspace import Workspace
 
 
@@ -30,4 +31,4 @@ class Shelf:
         )
 
     def load(self, path: Path) -> None:
-        self._catalogue.change(lambda project: project.models.add(load_model(path)), self.use)
+        self._catalogue.change(lambda project: project.models.add(load_diagnosis_model(path)), self.use)

@@ -12,6 +12,7 @@ import napari_lymphoma as nl
 from napari_lymphoma.base.progress import Step
 from napari_lymphoma.project import training_data
 from napari_lymphoma.project.training_data import Source, TrainingData
+from napari_lymphoma.training.recipes import load_diagnosis_recipe
 from napari_lymphoma.training.tiles import find_tiles
 from napari_lymphoma.viewer.state.jobs import Run
 from napari_lymphoma.viewer.state.slides import SlideState
@@ -119,7 +120,7 @@ class Teaching:
             data = _checked(gather())
             trained = nl.train(
                 data.samples,
-                nl.load_recipe(recipe) if recipe else project.models.load(model),
+                load_diagnosis_recipe(recipe) if recipe else project.models.load(model),
                 name=name,
                 keep_old_data=keep_old_data,
                 label_store=project.labels.identity(),
@@ -145,7 +146,7 @@ class Teaching:
 
         def work(run: Run) -> list[str]:
             data = _checked(gather())
-            chosen = nl.load_recipe(recipe) if recipe else project.models.load(model).recipe
+            chosen = load_diagnosis_recipe(recipe) if recipe else project.models.load(model).recipe
             nl.write_evaluation(
                 nl.evaluate_recipe(data.samples, chosen, device=device, progress=run), folder, run
             )

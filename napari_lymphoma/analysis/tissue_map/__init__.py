@@ -1,0 +1,1 @@
+"""Slide + TissueModel -> TissueMap: where each class is, as regions and areas."""

@@ -1,0 +1,93 @@
+"""The features of one block of cells, as they are kept, and the vectors that are made of them.
+
+A cell's vector has two halves: its own features, then the same features averaged over its surroundings.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple, Self
+
+import numpy as np
+import safetensors.numpy
+
+from napari_lymphoma.features.dense.layout import BLOCK, MARGIN, SPAN
+
+SURROUNDINGS = 1.5
+"""The Gaussian's sigma, in cells."""
+
+
+class Plane(NamedTuple):
+    """Side x side x channel over a block and its margin, as whole numbers. A coarse one has a small side."""
+
+    levels: np.ndarray
+    low: np.ndarray
+    step: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray, dtype: type[np.unsignedinteger]) -> Self:
+        low, high = values.min((0, 1)), values.max((0, 1))
+        step = np.maximum(high - low, 1e-12) / np.iinfo(dtype).max
+        return cls(np.rint((values - low) / step).astype(dtype), low, step.astype(np.float32))
+
+    def times(self, matrix: np.ndarray | None) -> np.ndarray:
+        values = self.levels.astype(np.float32)
+        if matrix is None:
+            return np.asarray(values * self.step + self.low)
+        flat = values.reshape(-1, len(matrix)) @ (self.step[:, None] * matrix) + self.low @ matrix
+        return np.asarray(flat.reshape(*values.shape[:2], -1))
+
+
+@cache
+def _resampling(side: int, sigma: float) -> np.ndarray:
+    """BLOCK x side: along one axis, enlarges a plane to cells, smooths it, and drops the margin."""
+    cells = np.arange(SPAN)
+    among_samples = np.clip((cells + 0.5) * side / SPAN - 0.5, 0, side - 1)
+    enlarging = np.maximum(1 - abs(among_samples[:, None] - np.arange(side)), 0)
+    away = cells[MARGIN:-MARGIN, None] - cells
+    smoothing = np.exp(-0.5 * (away / max(sigma, 1e-3)) ** 2) * (abs(away) <= MARGIN)
+    return np.asarray(smoothing / smoothing.sum(1, keepdims=True) @ enlarging, np.float32)
+
+
+def _on_cells(values: np.ndarray, sigma: float) -> np.ndarray:
+    side = len(values)
+    matrix = _resampling(side, sigma)
+    return np.asarray(matrix @ (matrix @ values.reshape(side, -1)).reshape(BLOCK, side, -1))
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    planes: tuple[Plane, ...]
+    """The stain measures, then the encoder's at each magnification."""
+    unreadable: np.ndarray
+    """BLOCK x BLOCK: cells whose pixels could not be decoded."""
+
+    def vectors(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        planes = [plane.times(None) for plane in self.planes]
+        return np.hstack([_on_cells(p, sigma)[rows, columns] for sigma in (0, SURROUNDINGS) for p in planes])
+
+    def projected(self, matrix: np.ndarray, sigma: float) -> np.ndarray:
+        """The features, smoothed, times a matrix. Multiplying first leaves far less to smooth."""
+        total, start = np.zeros((BLOCK, BLOCK, matrix.shape[1]), np.float32), 0
+        for plane in self.planes:
+            total += _on_cells(plane.times(matrix[start : start + len(plane.low)]), sigma)
+            start += len(plane.low)
+        return total
+
+    def stain_around(self) -> np.ndarray:
+        return _on_cells(self.planes[0].times(None), SURROUNDINGS)
+
+    def packed(self) -> bytes:
+        return safetensors.numpy.save(
+            {
+                f"{n}.{name}": np.ascontiguousarray(array)
+                for n, plane in enumerate(self.planes)
+                for name, array in plane._asdict().items()
+            }
+        )
+
+    @classmethod
+    def unpacked(cls, data: bytes) -> Self:
+        arrays = safetensors.numpy.load(data)
+        count = len(arrays) // len(Plane._fields)
+        planes = tuple(Plane(*(arrays[f"{n}.{name}"] for name in Plane._fields)) for n in range(count))
+        return cls(planes, np.zeros((BLOCK, BLOCK), bool))

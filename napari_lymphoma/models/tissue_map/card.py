@@ -1,0 +1,68 @@
+"""What a tissue map says about itself."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from napari_lymphoma.base.errors import LymphomaError
+from napari_lymphoma.base.schema import Record
+from napari_lymphoma.base.text import counted
+
+MOST_CLASSES = 50
+NOT_SCORED = "Not scored: that takes a class with strokes in two places."
+Colour = Annotated[str, Field(pattern="^#[0-9a-fA-F]{6}$")]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class TissueScore(Record):
+    split: Literal["strokes", "slides", "cases", "regions"]
+    """What was held out. `regions` were drawn for the test, on a slide that was taught."""
+    groups: int
+    right: dict[str, Share]
+    """For each class that could be tested, the share of its held-out area that was given that class."""
+    unpainted: Share
+    """The share that was left as unfamiliar, which counts as not right."""
+    untested: tuple[str, ...] = ()
+
+    @property
+    def accuracy(self) -> float:
+        """Each class counts equally."""
+        return sum(self.right.values()) / len(self.right)
+
+    def __str__(self) -> str:
+        held_out = counted(self.groups, f"held-out {self.split.removesuffix('s')}")
+        text = f"{self.accuracy:.0%} right on {held_out}"
+        if self.unpainted >= 0.005:
+            text += f", with {self.unpainted:.0%} left unpainted"
+        text += "; that is no test on a new slide." if self.split in ("strokes", "regions") else "."
+        if self.untested:
+            reason = ", being drawn in one place only" * (self.split == "strokes")
+            text += f" Not tested{reason}: {', '.join(self.untested)}."
+        return text
+
+
+class TissueCard(Record):
+    name: str
+    identity: str = Field(pattern="^[0-9a-f]{32}$")
+    """Of what it was taught, and how. It is the same whenever the map would be."""
+    created: str
+    classes: tuple[str, ...] = Field(min_length=2, max_length=MOST_CLASSES)
+    colours: dict[str, Colour] = {}
+    strokes: tuple[int, ...]
+    """For each class."""
+    slides: int
+    scores: tuple[TissueScore, ...] = ()
+    """The hardest test first."""
+    notes: tuple[str, ...] = ()
+    versions: dict[str, str] = {}
+
+    def spelt(self, name: str) -> str:
+        """A class's name, from the same in any letter case."""
+        for known in self.classes:
+            if known.casefold() == name.strip().casefold():
+                return known
+        raise LymphomaError(f"{self.name} has no class '{name}', only {', '.join(self.classes)}.")
+
+    @property
+    def headline(self) -> str:
+        return " ".join(map(str, self.scores)) or NOT_SCORED

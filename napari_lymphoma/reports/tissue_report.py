@@ -1,0 +1,49 @@
+"""A tissue map's figure and one-page report."""
+
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from napari_lymphoma.analysis.tiles.findings import percent
+from napari_lymphoma.analysis.tiles.overlay import Colours
+from napari_lymphoma.analysis.tissue_map.picture import colours_of, fitted, overlay_picture
+from napari_lymphoma.analysis.tissue_map.result import UNPAINTED, TissueMap
+from napari_lymphoma.models.tissue_map.model import TissueModel
+from napari_lymphoma.reports.figure import add_titles, data_uri, slide_figure
+from napari_lymphoma.reports.pages import write_page
+from napari_lymphoma.slides.slide import Slide
+
+OVERLAY_SIDE = 1400
+
+
+def tissue_figure(
+    slide: Slide, found: TissueMap, colours: Colours | None = None, titled: bool = True
+) -> Figure:
+    figure, axes = slide_figure(slide, found.about.scale)
+    x, y, width, height = box = slide.bounds
+    overlay = overlay_picture(found, box, fitted(box, OVERLAY_SIDE), colours)
+    axes.imshow(overlay, extent=(x, x + width, y + height, y), aspect=axes.get_aspect())
+    areas, shares, palette = found.areas(), found.shares(), colours_of(found, colours) | {UNPAINTED: "none"}
+    captions = [f"{name}: {areas[name]:.3g} mm² ({percent(shares[name])})" for name in palette]
+    handles = [Patch(facecolor=colour, edgecolor="grey") for colour in palette.values()]
+    figure.legend(handles, captions, loc="outside right center", frameon=False)
+    if titled:
+        card = found.about.card
+        add_titles(figure, slide.name, " ".join(found.details), f"{card.name}: {card.headline}")
+    return figure
+
+
+def write_tissue_report(
+    slide: Slide, model: TissueModel, found: TissueMap, path: Path, colours: Colours | None = None
+) -> None:
+    """Write one self-contained HTML page: the map, the table of classes, and the model's card."""
+    write_page(
+        path,
+        "tissue.html",
+        title=slide.name,
+        found=found,
+        overview=data_uri(tissue_figure(slide, found, colours, titled=False)),
+        percent=percent,
+        facts=model.facts(),
+    )

@@ -1,0 +1,1 @@
+"""Strokes -> a tissue map, and its score."""
