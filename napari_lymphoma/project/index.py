@@ -29,6 +29,8 @@ class Answer(Record):
     revision: str
     mpp: float | None = None
     mask_digest: str = ""
+    caution: str = ""
+    """Its model's, which the project may no longer hold."""
 
 
 class Entry(Record):

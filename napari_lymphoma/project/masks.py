@@ -1,5 +1,6 @@
 """A tissue mask that the user has painted, as a PNG file."""
 
+import hashlib
 import json
 from pathlib import Path
 
@@ -16,6 +17,14 @@ FORMAT_VERSION = 1
 def mask_name(cells: bool) -> str:
     """A model of white cells masks the cells, and any other model the tissue."""
     return "cells.png" if cells else "tissue.png"
+
+
+def masks_digest(folder: Path) -> str:
+    """Of both of a slide's masks, so that a change to either is noticed."""
+    files = (folder / mask_name(cells) for cells in (False, True))
+    return hashlib.sha256(
+        b"|".join(path.read_bytes() if path.exists() else b"" for path in files)
+    ).hexdigest()[:16]
 
 
 def save_mask(tissue: Tissue, path: Path) -> None:

@@ -1,6 +1,5 @@
 """A project: a folder that holds all that is known of some cases, apart from their slides."""
 
-import hashlib
 import shutil
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -20,7 +19,7 @@ from napari_lymphoma.project import places
 from napari_lymphoma.project.cases import Case, describe, enter, group_cases
 from napari_lymphoma.project.index import Entry, Index
 from napari_lymphoma.project.labels import Labels
-from napari_lymphoma.project.masks import load_mask, mask_name, save_mask
+from napari_lymphoma.project.masks import load_mask, mask_name, masks_digest, save_mask
 from napari_lymphoma.project.models import Models
 from napari_lymphoma.project.results import answer_of, result_path, still_holds
 from napari_lymphoma.project.table import add_table
@@ -235,7 +234,7 @@ class Project:
     def save_mask(self, slide: SlideKey, mask: Tissue, cells: bool = False) -> None:
         """Keep a painted mask. Answers that were found under another are then out of date."""
         save_mask(mask, self.slide_folder(self.entry(slide)) / mask_name(cells))
-        self.describe(slide, mask_digest=hashlib.sha256((mask.mask > 0).tobytes()).hexdigest()[:16])
+        self.describe(slide, mask_digest=masks_digest(self.slide_folder(slide)))
 
     def result(self, slide: Slide, model: str | None = None, whole: bool = True) -> TileMap | None:
         """The stored result of an open slide, unless the slide or its pixel size has changed since.

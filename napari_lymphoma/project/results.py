@@ -40,4 +40,5 @@ def answer_of(result: TileMap, mask_digest: str) -> Answer:
         revision=about.revision,
         mpp=about.scale.x if about.scale.source == "user" else None,
         mask_digest=mask_digest,
+        caution=about.card.caution,
     )

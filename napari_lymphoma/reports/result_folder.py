@@ -11,7 +11,7 @@ from napari_lymphoma.analysis.tiles.overlay import Colours
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.analysis.tissue_map.result import TissueMap
 from napari_lymphoma.base.errors import LymphomaError
-from napari_lymphoma.base.files import write_text
+from napari_lymphoma.base.files import safe_name, write_text
 from napari_lymphoma.base.progress import Progress, Step, silent
 from napari_lymphoma.formats import geojson
 from napari_lymphoma.formats.table import is_tile_table
@@ -135,6 +135,13 @@ def read_summary(folder: Path) -> dict[str, Any]:
         return dict(json.loads((folder / SUMMARY).read_text("utf-8")))
     except (OSError, ValueError, TypeError):
         return {}
+
+
+def folder_for(slide: Slide, into: Path, what: str) -> Path:
+    """The one that has this slide's result, or else a new one: another slide may have the same name."""
+    name = f"{safe_name(slide.name)} {what}"
+    folders = (into / (name if n == 1 else f"{name} ({n})") for n in count(1))
+    return next(f for f in folders if read_summary(f).get("slide_identity") in (None, slide.identity))
 
 
 def recover_result(folder: Path) -> None:

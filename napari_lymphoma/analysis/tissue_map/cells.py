@@ -28,7 +28,9 @@ def signed(is_inside: np.ndarray, clearance: np.ndarray) -> np.ndarray:
 
 def is_on_border(is_inside: np.ndarray) -> np.ndarray:
     """The cells on either side of an area's edge."""
-    return np.asarray(cv2.morphologyEx(is_inside.view(np.uint8), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 0)
+    return np.asarray(
+        cv2.morphologyEx(is_inside.view(np.uint8), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 0
+    )
 
 
 def without_seams(strangeness: np.ndarray, is_tissue: np.ndarray) -> np.ndarray:

@@ -14,7 +14,6 @@ from napari_lymphoma.features.dense.extractor import SlideFeatures
 from napari_lymphoma.features.dense.layout import blocks_with, cells_of
 from napari_lymphoma.models.tissue_map.model import TissueModel
 from napari_lymphoma.slides.slide import Slide
-from napari_lymphoma.slides.source import Box
 
 STRONGEST = 1.25
 """The lead that is shown as 1, so that a class's own tissue still shows where it is most typical."""
@@ -71,8 +70,13 @@ def cells_in(boxes: np.ndarray, found: TissueMap) -> np.ndarray:
     return inside
 
 
-def heat_over(heatmap: Heatmap, label: int, box: Box) -> np.ndarray:
-    """One class's heat in a box of whole cells, which may reach beyond it."""
-    left, top = (np.subtract(box[:2], heatmap.origin) / heatmap.step).round()
-    size = tuple(np.divide(box[2:], heatmap.step).round().astype(int).tolist())
-    return cv2.warpAffine(heatmap.values[label], np.array([[1, 0, -left], [0, 1, -top]]), size)
+def heat_in(
+    slide: Slide, model: TissueModel, found: TissueMap, box: np.ndarray, label: int, device: str
+) -> np.ndarray:
+    """One class's heat in a box of whole cells, which may reach beyond the slide."""
+    columns, rows = (box[2:] // found.grid.step).tolist()
+    heatmap = tissue_heatmap(slide, model, found, cells_in(box[None], found), device)
+    if heatmap is None:
+        return np.zeros((rows, columns), np.float32)
+    left, top = (heatmap.origin - box[:2]) / found.grid.step
+    return cv2.warpAffine(heatmap.values[label], np.array([[1, 0, left], [0, 1, top]]), (columns, rows))

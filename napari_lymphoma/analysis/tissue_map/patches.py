@@ -93,11 +93,13 @@ class Patches(JudgedTiles):
             return "unfamiliar"
         return self.classes[self.calls[row]] + "?" * bool(self.lead[row] < BORDERLINE)
 
-    def window(self, row: int) -> np.ndarray:
+    def windows(self, rows: np.ndarray) -> np.ndarray:
         """With a patch all round: 48 µm alone is too little to recognise."""
-        x, y, _, _ = self.boxes[row]
-        width, height = self.grid.step
-        return np.array([x - width, y - height, 3 * width, 3 * height])
+        step = np.array(self.grid.step)
+        return np.hstack([self.boxes[rows, :2] - step, np.tile(3 * step, (len(rows), 1))])
+
+    def window(self, row: int) -> np.ndarray:
+        return np.asarray(self.windows(np.array([row]))[0])
 
     def has_points_of(self, other: JudgedTiles) -> bool:
         """A plot outlives a stroke, so that she can lasso one cluster after another."""

@@ -14,6 +14,11 @@ from napari_lymphoma.features.dense.stain import STAIN_WIDTH
 from napari_lymphoma.models.tissue_map.recipe import TissueRecipe
 from napari_lymphoma.models.tissue_map.taught import TaughtCells
 
+WITH_SURROUNDINGS = 0.25
+"""The vote of the discriminant that sees a cell's surroundings, against one that sees the cell alone.
+
+Strokes keep away from borders, so the first by itself makes a thin class, such as a capsule, too thick.
+"""
 STAIN_NOISE = 0.03
 """In optical density or as a share. No measure is taken to vary less, however alike her strokes are."""
 FAMILIAR_WITHIN = 9.0
@@ -100,7 +105,9 @@ class TissueHead:
         correlation, offsets = within / np.outer(spread, spread), (means - centre) / spread
         is_stain = np.arange(2 * half) % half < STAIN_WIDTH
         shrinkage = np.where(is_stain, recipe.stain_shrinkage, recipe.encoder_shrinkage)
-        directions = np.linalg.solve(correlation + np.diag(shrinkage), offsets.T)
+        shrunk = correlation + np.diag(shrinkage)
+        directions = WITH_SURROUNDINGS * np.linalg.solve(shrunk, offsets.T)
+        directions[:half] += (1 - WITH_SURROUNDINGS) * np.linalg.solve(shrunk[:half, :half], offsets.T[:half])
 
         products = offsets @ directions
         own = products.diagonal()

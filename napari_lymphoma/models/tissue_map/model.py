@@ -10,7 +10,7 @@ from napari_lymphoma.base.text import counted
 from napari_lymphoma.features.dense.extractor import DenseExtractor
 from napari_lymphoma.features.dense.layout import CELL_UM
 from napari_lymphoma.models.card import RESEARCH_USE
-from napari_lymphoma.models.tissue_map.card import TissueCard
+from napari_lymphoma.models.tissue_map.card import TissueCard, TissueScore
 from napari_lymphoma.models.tissue_map.head import TissueHead
 from napari_lymphoma.models.tissue_map.recipe import LARGEST_SMALLEST_UM, TissueRecipe
 from napari_lymphoma.models.tissue_map.taught import TaughtCells
@@ -67,6 +67,10 @@ class TissueModel:
         if not 0 <= microns <= LARGEST_SMALLEST_UM:
             raise LymphomaError(f"The smallest region must be 0 to {LARGEST_SMALLEST_UM} µm across.")
         return replace(self, recipe=self.recipe.model_copy(update={"smallest_um": microns}))
+
+    def with_scores(self, scores: tuple[TissueScore, ...]) -> Self:
+        """The same map, with these on its card."""
+        return replace(self, card=self.card.model_copy(update={"scores": scores}))
 
     def facts(self) -> dict[str, str]:
         """The card, as text for people, by heading."""

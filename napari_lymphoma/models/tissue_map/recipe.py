@@ -43,7 +43,7 @@ class TissueRecipe(Record):
     encoder: FoundationSpec | None = None
     magnifications: tuple[float, ...] = Field((2.0, 8.0), min_length=1, max_length=len(MAGNIFICATIONS))
     stain_shrinkage: float = Field(0.05, ge=1e-3)
-    encoder_shrinkage: float = Field(3.0, ge=1e-3)
+    encoder_shrinkage: float = Field(6.0, ge=1e-3)
     smallest_um: float = Field(50, ge=0, le=LARGEST_SMALLEST_UM)
 
     @field_validator("magnifications")

@@ -1,9 +1,9 @@
 """Keeping each open slide's result in step with its model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
@@ -11,13 +11,18 @@ from psygnal import Signal
 
 from napari_lymphoma.analysis.analyse import analyse
 from napari_lymphoma.analysis.focus import Focus
+from napari_lymphoma.analysis.tiles.pipeline import Within
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.models.model import Model
+from napari_lymphoma.project import tissue_work
 from napari_lymphoma.project.results import still_holds
 from napari_lymphoma.slides.grid import merged
 from napari_lymphoma.viewer.state.jobs import Run, Task
 from napari_lymphoma.viewer.state.slides import SlideState
 from napari_lymphoma.viewer.state.workspace import Workspace
+
+Part = dict[str, Any]
+"""The options of `analyse` that keep it to a part of the slide."""
 
 
 class _Encoded(NamedTuple):
@@ -44,6 +49,7 @@ class Analysing:
     def __init__(self, workspace: Workspace, focus: Focus = lambda: None) -> None:
         self._slides, self._models, self._catalogue = workspace.slides, workspace.models, workspace.catalogue
         self._jobs, self._messages, self._focus = workspace.jobs, workspace.messages, focus
+        self._purpose = workspace.purpose
         self._tasks: dict[SlideState, Task] = {}
         self._running: dict[SlideState, str] = {}
         """The model that is analysing each slide."""
@@ -123,10 +129,30 @@ class Analysing:
         self._restoring.start(work, done)
 
     def _recolour(self, state: SlideState, earlier: TileMap) -> None:
-        self._run(state, None if earlier.about.complete else lambda: merged(earlier.boxes), earlier)
+        def same_part(run: Run) -> Part:
+            if earlier.about.within:
+                return {"within": Within(earlier.about.within, merged(earlier.boxes))}
+            return {} if earlier.about.complete else {"region": merged(earlier.boxes)}
 
-    def analyse(self, region: shapely.Geometry | None = None) -> None:
-        """The active slide, or the part of it that `region` reaches into."""
+        self._run(state, same_part, earlier)
+
+    def _within(self, state: SlideState, classes: Sequence[str]) -> Callable[[Run], Part]:
+        """The current tissue map is brought up to date first, whether or not it is on screen."""
+        project, slide, device = state.project, state.slide, self._models.device
+        stored = project.tissue_maps[self._catalogue.current_map]
+        opened = {each.identity: each.slide for each in self._slides.all}
+
+        def find(run: Run) -> Part:
+            model = tissue_work.teach(project, stored, opened=opened, device=device, progress=run)
+            entry = project.entry(slide)
+            found = tissue_work.map_slide(project, stored, model, slide, entry, device=device, progress=run)
+            tissue_work.keep(project, stored, entry, found)
+            return {"within": found.within(*classes)}
+
+        return find
+
+    def analyse(self, region: shapely.Geometry | None = None, within: Sequence[str] = ()) -> None:
+        """The active slide, the part of it that `region` reaches into, or some classes of its tissue map."""
         if (state := self._slides.active) is None:
             self._messages.complain("Open a slide first.")
             return
@@ -138,11 +164,10 @@ class Analysing:
         self._slides.describe(
             state, model=chosen if chosen in self._catalogue.cards else self._catalogue.current
         )
-        self._run(state, None if region is None else lambda: region, None)
+        self._purpose.leave_mapping()
+        self._run(state, self._within(state, within) if within else lambda run: {"region": region}, None)
 
-    def _run(
-        self, state: SlideState, region: Callable[[], shapely.Geometry] | None, earlier: TileMap | None
-    ) -> None:
+    def _run(self, state: SlideState, part: Callable[[Run], Part], earlier: TileMap | None) -> None:
         project, slide, preview, wanted = state.project, state.slide, state.preview, self._wanted(state)
         device, show = self._models.device, partial(self._slides.set_result, state)
 
@@ -155,7 +180,7 @@ class Analysing:
             result = analysed(
                 slide,
                 model,
-                region=region() if region else None,
+                **part(run),
                 device=device,
                 progress=run,
                 focus=lambda: self._focus() if self._slides.active is state else None,
@@ -210,7 +235,7 @@ class Analysing:
     def overrule(self, include: bool) -> None:
         """Include the selected tiles whatever their quality; all of them if none is selected."""
         if (state := self._slides.active) and state.result and not state.is_busy:
-            rows = state.selection if len(state.selection) else slice(None)
+            rows = state.selection if len(state.selection) and not state.is_mapping else slice(None)
             self._slides.set_result(state, result := state.result.overruling(rows, include))
             self._save(state, result)
 
@@ -229,6 +254,7 @@ class Analysing:
         if not still_holds(as_ours, state.slide):
             return False
         self.task(state).cancel()
+        self._purpose.leave_mapping()
         self._slides.describe(state, model=model)
         self._slides.set_result(state, result)
         self._restoring.cancel()

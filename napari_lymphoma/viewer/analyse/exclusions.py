@@ -23,11 +23,12 @@ class Exclusions:
 
     def _draw(self) -> None:
         state = self._slides.active
-        if not (self.shown and state and state.result and (state.result.calls == EXCLUDED).any()):
+        result = state.result if state and not state.is_mapping else None
+        if not (self.shown and state and result and (result.calls == EXCLUDED).any()):
             self._drawing.cancel()
             self._overlays.remove(layers.EXCLUDED)
             return
-        result, mpp = state.result, layers.display_mpp(state.slide)
+        mpp = layers.display_mpp(state.slide)
 
         def work(run: Run) -> layers.LayerData:
             area = merged(result.boxes[result.calls == EXCLUDED])

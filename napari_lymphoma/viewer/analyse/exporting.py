@@ -1,24 +1,15 @@
 """Writing result folders: for the active slide, or for a folder of slides."""
 
-from itertools import count
 from pathlib import Path
 from typing import Any
 
-from napari_lymphoma import Slide, predict, write_result
-from napari_lymphoma.base.files import safe_name
+from napari_lymphoma import predict, write_result
 from napari_lymphoma.batch.cohort_table import TABLE
-from napari_lymphoma.reports.result_folder import read_summary
+from napari_lymphoma.reports.result_folder import folder_for
 from napari_lymphoma.viewer.state.jobs import Run
 from napari_lymphoma.viewer.state.workspace import Workspace
 
 MOST_ERRORS_SHOWN = 3
-
-
-def _folder_for(slide: Slide, into: Path) -> Path:
-    """The one that has this slide's result, or else a new one: another slide may have the same name."""
-    name = f"{safe_name(slide.name)} results"
-    folders = (into / (name if n == 1 else f"{name} ({n})") for n in count(1))
-    return next(f for f in folders if read_summary(f).get("slide_identity") in (None, slide.identity))
 
 
 class Exporting:
@@ -43,7 +34,7 @@ class Exporting:
         options |= {"report": True, "colours": self._models.colours(), "device": self._models.device}
 
         def work(run: Run) -> Path:
-            folder = _folder_for(slide, into)
+            folder = folder_for(slide, into, "results")
             self._queue.wait()  # A label made a moment ago counts.
             labels = state.project.labels.read(slide.identity)
             write_result(

@@ -43,7 +43,8 @@ class MapLayer:
 
     def draw(self) -> None:
         state = self._slides.active
-        result, colours, shown = state.result if state else None, self._models.colours(), self.shown_class
+        result = state.result if state and not state.is_mapping else None
+        colours, shown = self._models.colours(), self.shown_class
         if result is None or self._drawn_for != (state, result.grid):
             self._overlays.blank(layers.MAP)  # At once: one slide's colours must never lie on another.
         if state is None or result is None:

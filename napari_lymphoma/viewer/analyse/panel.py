@@ -16,6 +16,7 @@ from napari_lymphoma.viewer.widgets.forms import Choice, choice_of, form, show_v
 from napari_lymphoma.viewer.widgets.parts import (
     Panel,
     ProgressRow,
+    TickList,
     Tools,
     advanced,
     button,
@@ -25,7 +26,8 @@ from napari_lymphoma.viewer.widgets.parts import (
     text,
 )
 
-WHOLE = "Whole slide"
+WHOLE, WITHIN = "Whole slide", "Tissue-map classes"
+NO_MAP = "There is no tissue map yet. Draw one under Map tissue in Retrain."
 GONE = "The project has this model's map, but not the model. Analyse uses {}."
 
 
@@ -44,7 +46,7 @@ class AnalysePanel(Panel):
         self.mpp.native.setKeyboardTracking(False)
         self.mask = CheckBox(text="Tissue mask", tooltip="See and correct what will be analysed")
         self.mask_tools = Tools(masking.use_tool, "pan_zoom", paint="Add", erase="Take away")
-        self.scope = choice_of(WHOLE, regions.VIEW, regions.DRAWN)
+        self.scope, self.within = choice_of(WHOLE, regions.VIEW, regions.DRAWN, WITHIN), TickList()
         self.open = button("Open…", self._open)
         self.close_slide = button("Close", self._close, "Its work is saved, and it stays in Cases")
         self.start = main_button("Analyse", self._analyse)
@@ -62,6 +64,7 @@ class AnalysePanel(Panel):
             self._forms[1],
             self.accuracy,
             row(self.scope, self.start, self.result.export),
+            self.within,
             ProgressRow(feature.exporting.task),
             self.progress,
             self.result,
@@ -74,13 +77,26 @@ class AnalysePanel(Panel):
         self.model.changed.connect(self._on_model)
         self.mpp.changed.connect(self._on_mpp)
         self.mask.changed.connect(lambda on: masking.show() if on else masking.hide())
-        self.scope.changed.connect(lambda scope: scope == regions.DRAWN and canvas.regions.start_drawing())
+        self.scope.changed.connect(self._on_scope)
         slides = self._slides
         self.follow(self._show_slide, slides.active_changed, slides.closed, slides.entry_changed)
         self.follow(self._show_model, self._models.changed, self._catalogue.models_changed)
         self.follow(self._show_mask, masking.changed)
+        self.follow(self._show_within, self._catalogue.maps_changed)
         self._show_model()
         self._show_mask()
+        self._show_within()
+
+    def _on_scope(self, scope: str) -> None:
+        if scope == regions.DRAWN:
+            self._canvas.regions.start_drawing()
+        elif scope == WITHIN and not self._catalogue.map_classes:
+            self._messages.tell(NO_MAP)
+        self._show_within()
+
+    def _show_within(self) -> None:
+        self.within.offer(self._catalogue.map_classes)
+        self.within.setVisible(self.scope.value == WITHIN and bool(self._catalogue.map_classes))
 
     def _open(self) -> None:
         if path := dialogs.ask_path(self, "Open a slide", "open"):
@@ -112,8 +128,13 @@ class AnalysePanel(Panel):
             self._messages.complain("Draw a region on the slide first.")
             self._canvas.regions.start_drawing()
             return
+        elif scope == WITHIN and not self.within.ticked():
+            self._messages.complain(
+                "Tick the classes to diagnose." if self._catalogue.map_classes else NO_MAP
+            )
+            return
         self._feature.masking.hide()
-        self._feature.analysing.analyse(region)
+        self._feature.analysing.analyse(region, self.within.ticked() if scope == WITHIN else ())
 
     def _scale(self) -> tuple[float, str]:
         """The pixel size, and where it is from."""

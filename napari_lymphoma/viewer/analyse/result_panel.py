@@ -26,6 +26,7 @@ from napari_lymphoma.viewer.widgets.parts import (
 
 LEADING = ""
 REGION_SHARE_OF_CANVAS = 0.7
+MAPPING = "The slide shows your tissue map. Its areas and its export are in Retrain."
 OUT_OF_DATE = "The tissue mask has changed since; press Analyse."
 
 
@@ -51,8 +52,10 @@ class ResultPanel(Panel):
         self.export = button("Export…", self._export, "Tables, GeoJSON for QuPath, maps and a report")
         self._strength_form = form(self.strength)
         self._map_form = column(row(self.map, self.shown), self._strength_form)
+        self.leave_mapping = button("Show the diagnosis instead", workspace.purpose.leave_mapping)
+        self._mapping = column(text(MAPPING), self.leave_mapping)
         self.lay_out(
-            self.verdict, self.whole, self.guesses, self.details, self.go_to_region,
+            self._mapping, self.verdict, self.whole, self.guesses, self.details, self.go_to_region,
             self._map_form, self.scale, self.legend, self.outline, self.overrule,
             self.readout,
         )  # fmt: skip
@@ -73,7 +76,9 @@ class ResultPanel(Panel):
 
     def _show(self) -> None:
         state = self._slides.active
-        result = state.result if state else None
+        is_mapping = bool(state and state.is_mapping)
+        result = state.result if state and not is_mapping else None
+        self._mapping.setVisible(is_mapping)
         self.export.setEnabled(bool(state and result and not state.is_busy))
         self._show_words(state, result)
         self._show_legend(result)
@@ -120,7 +125,8 @@ class ResultPanel(Panel):
     def _show_readout(self) -> None:
         state = self._slides.active
         tile = self._canvas.selection.row_at(self._canvas.viewer.cursor.position)
-        if state and state.result and tile is not None and self._canvas.overlays.is_visible(layers.MAP):
+        is_shown = state and not state.is_mapping and self._canvas.overlays.is_visible(layers.MAP)
+        if state and state.result and tile is not None and is_shown:
             self.readout.setText(f"Under the cursor: {state.result.describe_tile(tile)}")
         else:
             self.readout.setText("")

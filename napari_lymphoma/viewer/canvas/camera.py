@@ -31,6 +31,7 @@ class Camera:
         """What is on screen, in the active slide's pixels. Worker threads read it."""
         self._camera.events.center.connect(self._on_move)
         self._camera.events.zoom.connect(self._on_move)
+        viewer.canvas.events.size.connect(self._on_move)
         slides.active_changed.connect(self._restore)
         slides.scale_changed.connect(self._restore)
 
@@ -61,6 +62,12 @@ class Camera:
         self.view = Box(*np.r_[centre - size / 2, size].astype(int).tolist())
         self.moved.emit()
 
+    @property
+    def screen_pixel(self) -> float:
+        """How many of the active slide's pixels one of the screen's covers."""
+        state = self._slides.active
+        return 1 / (self._camera.zoom * display_mpp(state.slide)[0]) if state else 1
+
     def look_at(self, box: Box, share: float) -> None:
         """Centre a box of the active slide, filling that share of the canvas."""
         if state := self._slides.active:
@@ -71,6 +78,6 @@ class Camera:
 
     def fly_to(self, state: SlideState, row: int) -> None:
         """Select a tile, and go to it."""
-        if state in self._slides.all and state.result:
+        if state in self._slides.all and state.tiles:
             self._slides.select({state: np.array([row])})
-            self.look_at(Box(*state.result.boxes[row].tolist()), ONE_TILE)
+            self.look_at(Box(*state.tiles.window(row).tolist()), ONE_TILE)

@@ -35,8 +35,8 @@ UNITS = ("µm", "µm")
 # would turn them off for all.
 NOMINAL_MPP = 0.5
 # The overlays, from the bottom up.
-TISSUE, MAP, GRADCAM, EXCLUDED, LABELS, REGIONS, SELECTION = ROLES = (
-    "Tissue mask", "Map", "Grad-CAM", "Excluded", "Labels", "Regions", "Selected tiles",
+TISSUE, MAP, TISSUE_MAP, GRADCAM, EXCLUDED, LABELS, REGIONS, SELECTION = ROLES = (
+    "Tissue mask", "Map", "Tissue map", "Grad-CAM", "Excluded", "Labels", "Regions", "Selected tiles",
 )  # fmt: skip
 UNLABELLED_COLOUR = "#ffffff"
 NO_PROBABILITY = (25, 25, 25)
@@ -123,7 +123,11 @@ def map_layer(result: TileMap, colours: Colours | None, mpp: Pair, shown: str | 
         image = _probability_image(result, shown, class_colours(result.classes, colours)[shown])
     else:
         image = overlay_image(result, colours)
-    return image, {"name": MAP, "rgb": True, "contrast_limits": (0, 255)} | place, "image"
+    return rgba_layer(image, MAP, place)
+
+
+def rgba_layer(image: np.ndarray, name: str, place: dict[str, Any]) -> LayerData:
+    return image, {"name": name, "rgb": True, "contrast_limits": (0, 255)} | place, "image"
 
 
 def outline_layer(area: shapely.Geometry, name: str, colour: str, mpp: Pair) -> LayerData:

@@ -3,11 +3,18 @@
 from typing import Any
 
 import numpy as np
-from napari.layers import Layer
+from napari.layers import Image, Layer
 from psygnal import Signal
 
 from napari_lymphoma.viewer.canvas.layers import ROLE, ROLES, WINDOW, LayerData
 from napari_lymphoma.viewer.canvas.pinning import Pins
+
+
+def _draw_now(layer: Any) -> None:
+    """napari would wait for any read of the slide, and meanwhile show the old pixels at the new place."""
+    if isinstance(layer, Image) and layer.visible:
+        layer.set_view_slice()
+        layer.events.set_data()
 
 
 class Overlays:
@@ -58,6 +65,7 @@ class Overlays:
         else:
             layer.data = data
         self._pins.pin(layer, options)
+        _draw_now(layer)
         return layer
 
     def place(self, role: str, place: dict[str, Any]) -> None:
@@ -67,6 +75,7 @@ class Overlays:
         """Empty an RGBA overlay. Removing a layer is slow, since napari collects garbage each time."""
         if (layer := self.get(role)) and layer.data.any():
             layer.data = np.zeros((1, 1, 4), np.uint8)
+            _draw_now(layer)
 
     def remove(self, *roles: str) -> None:
         if unwanted := [self._layers[role] for role in roles if role in self._layers]:

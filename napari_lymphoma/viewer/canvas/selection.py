@@ -6,8 +6,8 @@ from typing import Any
 import cv2
 import numpy as np
 
+from napari_lymphoma.analysis.tiles.judged import JudgedTiles
 from napari_lymphoma.analysis.tiles.overlay import rgb
-from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.viewer.canvas import layers
 from napari_lymphoma.viewer.canvas.overlays import Overlays
 from napari_lymphoma.viewer.state.jobs import Task
@@ -20,7 +20,7 @@ MOST_PIXELS, FINEST = 500_000, 48
 FILL_ALPHA = 70
 
 
-def outline_layer(result: TileMap, rows: np.ndarray, mpp: layers.Pair) -> layers.LayerData:
+def outline_layer(result: JudgedTiles, rows: np.ndarray, mpp: layers.Pair) -> layers.LayerData:
     """An outline round the tiles, filled if there are many."""
     grid, positions = result.grid, result.positions[rows]
     corner = positions.min(0)
@@ -47,7 +47,7 @@ class Selection:
 
     def row_at(self, world: Any) -> int | None:
         state = self._slides.active
-        return state.result.row_at(*layers.to_pixels(world, state.slide)) if state and state.result else None
+        return state.tiles.row_at(*layers.to_pixels(world, state.slide)) if state and state.tiles else None
 
     def _on_click(self, viewer: Any, event: Any) -> Iterator[None]:
         start, world, tool = np.array(event.pos), event.position, viewer.layers.selection.active
@@ -61,9 +61,9 @@ class Selection:
 
     def _draw(self) -> None:
         state = self._slides.active
-        if not (state and state.result and len(state.selection)):
+        if not (state and state.tiles and len(state.selection)):
             self._drawing.cancel()
             self._overlays.blank(layers.SELECTION)
             return
-        result, rows, mpp = state.result, state.selection, layers.display_mpp(state.slide)
+        result, rows, mpp = state.tiles, state.selection, layers.display_mpp(state.slide)
         self._drawing.start(lambda run: outline_layer(result, rows, mpp), self._overlays.show)

@@ -54,8 +54,6 @@ class Menus:
                 _add(menu, readable(f"{folder.name}  ({folder.parent})"), partial(self._open, folder))
 
     def _may_leave(self) -> bool:
-        if (focused := self._parent.window().focusWidget()) is not None:
-            focused.clearFocus()  # What she has typed belongs to this project.
         return dialogs.confirm_stopping(self._parent, self._jobs.unfinished(), "Leave the project")
 
     def _open(self, folder: Path) -> None:

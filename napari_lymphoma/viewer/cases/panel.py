@@ -86,10 +86,8 @@ class CasesPanel(Panel):
         total = len(catalogue.entries)
         count = f"{len(rows)} of " * (len(rows) < total) + counted(total, "slide")
         # An answer is never shown without the caution of its model.
-        answering = [
-            catalogue.cards[key] for key in {row.model for row in rows if row.answer} & catalogue.cards.keys()
-        ]
-        cautions = sorted(f"{card.name}: {card.caution}" for card in answering if card.caution)
+        answers = (row.entry.answers[row.model] for row in rows if row.answer)
+        cautions = sorted({f"{each.model_name}: {each.caution}" for each in answers if each.caution})
         say(self.summary, " ".join([f"{count}.", *cautions]) if total else EMPTY)
 
     def _show_slide(self) -> None:

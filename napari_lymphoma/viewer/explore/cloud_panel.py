@@ -27,7 +27,7 @@ class CloudPanel(Panel):
     def __init__(self, workspace: Workspace, canvas: Canvas) -> None:
         super().__init__()
         self._slides, self._models, self._messages = workspace.slides, workspace.models, workspace.messages
-        self._camera = canvas.camera
+        self._camera, self._colours = canvas.camera, workspace.colours
         self._task, self._colouring, self._hovering = (self.own_task(workspace.jobs) for _ in range(3))
         self.cloud: Cloud | None = None
         self._caution = ""
@@ -50,25 +50,29 @@ class CloudPanel(Panel):
         )  # fmt: skip
         self.colouring.changed.connect(self._recolour)
         self.follow(
-            self._recolour, self._slides.result_changed, self._slides.closed, workspace.labelling.changed
+            self._recolour, self._slides.tiles_changed, self._slides.closed, workspace.labelling.changed
         )
         self.follow(self._mark, self._slides.selection_changed)
         self.follow(self.canvas.repaint_themed, canvas.viewer.events.theme)
         self._draw([])
 
     def _plot(self) -> None:
-        results, method = self._slides.comparable_results(), self.method.value
-        if not results or any(state.is_busy for state in results):
+        results, method = self._slides.comparable_tiles(), self.method.value
+        if not results or any(state.is_filling_in for state in results):
             self._messages.complain(
-                "Wait for the analysis to finish." if results else "Analyse a slide first."
+                "Wait for the analysis to finish."
+                if results
+                else "Analyse a slide, or map its tissue, first."
             )
             return
-        training = self._models.model if self.with_training.value else None
-        colours = self._models.colours()
-        others = sum(state.result is not None for state in self._slides.all) - len(results)
+        state, colours = self._slides.active, self._colours()
+        model = state.mapped.model if state and state.is_mapping and state.mapped else self._models.model
+        training = model if self.with_training.value else None
+        caution = state.result.about.card.caution if state and state.result and not state.is_mapping else ""
+        others = sum(state.tiles is not None for state in self._slides.all) - len(results)
 
         def done(cloud: Cloud) -> None:
-            self.cloud, self._caution = cloud, next(iter(results.values())).about.card.caution
+            self.cloud, self._caution = cloud, caution
             notes = [f"Only {len(cloud.points)} tiles, too few for t-SNE: this is PCA."] * (
                 cloud.method != method
             )
@@ -87,7 +91,7 @@ class CloudPanel(Panel):
 
     def _recolour(self) -> None:
         if cloud := self._current():
-            colouring, colours = self.colouring.value, self._models.colours()
+            colouring, colours = self.colouring.value, self._colours()
             self._colouring.start(lambda run: cloud.series(colouring, colours), self._draw)
 
     def _draw(self, series: list[Series]) -> None:
@@ -121,7 +125,7 @@ class CloudPanel(Panel):
                 frameon=False,
                 markerscale=9 / size,
             )
-        self.caption.setText(HINT if series else "Analyse a slide, then press Plot.")
+        self.caption.setText(HINT if series else "Analyse or map a slide, then press Plot.")
         self.thumbnail.clear()
         self.canvas.repaint_themed()
         self._mark()
@@ -140,10 +144,10 @@ class CloudPanel(Panel):
             and (found := cloud.tile_near(event.xdata, event.ydata))
         ):
             state, tile = found
-            result = cloud.results[state]
-            self.caption.setText(f"{state.slide.name}\n{result.describe_tile(tile)}")
+            result = cloud.tiles_of(state)
+            self.caption.setText(f"{state.entry.title}\n{result.describe_tile(tile)}")
             self._hovering.start(
-                lambda run: state.picture(result.boxes[tile], THUMBNAIL),
+                lambda run: state.picture(result, tile, THUMBNAIL),
                 lambda pixels: self.thumbnail.setPixmap(pixmap(pixels)),
             )
 

@@ -1,5 +1,7 @@
 """The Grad-CAM layer, which follows the selection, the view or drawn regions."""
 
+from functools import partial
+
 import numpy as np
 import shapely
 from psygnal import Signal
@@ -7,11 +9,16 @@ from qtpy.QtCore import QTimer
 
 from napari_lymphoma.analysis.tiles.heatmap import Heatmap, stream_heatmaps
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
+from napari_lymphoma.analysis.tissue_map.heat import cells_in, tissue_heatmap
+from napari_lymphoma.models.model import Model
 from napari_lymphoma.slides.grid import covered
+from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.slides.source import Box
+from napari_lymphoma.training.tissue_map.lessons import cells_under
 from napari_lymphoma.viewer.canvas import layers, regions
 from napari_lymphoma.viewer.canvas.canvas import Canvas
 from napari_lymphoma.viewer.state.jobs import Run
+from napari_lymphoma.viewer.state.slides import Mapped, SlideState
 from napari_lymphoma.viewer.state.workspace import Workspace
 
 OFF, SELECTED = "Off", "Selected tiles"
@@ -47,13 +54,14 @@ class GradCamLayer:
         self._timer.timeout.connect(self.refresh)
         for signal in (canvas.camera.moved, self._slides.selection_changed, self._models.changed):
             signal.connect(self._later)
-        self._slides.result_changed.connect(self._on_result)
+        self._slides.tiles_changed.connect(self._on_result)
 
     def set_scope(self, scope: str) -> None:
         self.scope = scope
         if scope == regions.DRAWN and (layer := self._canvas.regions.start_drawing()):
             layer.events.data.connect(self._later)
-        self._canvas.overlays.set_visible(layers.MAP, scope == OFF)  # It would be taken for heat.
+        for role in (layers.MAP, layers.TISSUE_MAP):
+            self._canvas.overlays.set_visible(role, scope == OFF)  # It would be taken for heat.
         self.refresh()
 
     def set_class(self, label: int) -> None:
@@ -66,9 +74,7 @@ class GradCamLayer:
 
     def _on_result(self) -> None:
         state = self._slides.active
-        subject = (
-            (state, state.result.about.card.identity, state.result.grid) if state and state.result else None
-        )
+        subject = (state, state.tiles.model_identity, state.tiles.grid) if state and state.tiles else None
         if subject != self._maps_for:
             self._maps, self._maps_for = {}, subject
             self._clear()
@@ -86,18 +92,52 @@ class GradCamLayer:
 
     def refresh(self) -> None:
         state, model, view = self._slides.active, self._models.model, self._canvas.camera.view
-        if self.scope == OFF or not (state and state.result and model and model.explainer and view):
+        if self.scope != OFF and state and state.is_mapping and state.mapped:
+            self._explain_map(state, state.mapped)
+        elif (
+            self.scope != OFF
+            and state
+            and view
+            and state.tiles
+            and state.result
+            and model
+            and model.explainer
+        ):
+            self._explain_tiles(state, state.result, model, view)
+        else:
             self.noted.emit("")
             self._clear()
-            return
-        slide, result, selection, region = state.slide, state.result, state.selection, self._region()
+
+    def _show(self, slide: Slide, heatmap: Heatmap, plane: np.ndarray) -> None:
+        self.heatmap = heatmap
+        place = layers.placed(heatmap.origin, heatmap.step, layers.display_mpp(slide))
+        self._canvas.overlays.show(layers.gradcam_layer(plane, place))
+
+    def _explain_map(self, state: SlideState, mapped: Mapped) -> None:
+        (found, model), slide, selection, region = mapped, state.slide, state.selection, self._region()
+        label, device = min(self.label, len(model.classes) - 1), self._models.device
+
+        def work(run: Run) -> None:
+            if region is None:
+                wanted = cells_in(found.patches.windows(selection), found)
+            else:
+                wanted = np.zeros(found.grid.shape, bool)
+                wanted[tuple(cells_under(region, found.grid).T)] = True
+            heatmap = tissue_heatmap(slide, model, found, wanted, device, run)
+            run.post(self.noted.emit, NOTHING_TO_EXPLAIN if wanted.any() and not heatmap else "")
+            if heatmap:
+                run.post(self._show, slide, heatmap, heatmap.values[label])
+            else:
+                run.post(self._clear)
+
+        self.task.start(work)
+
+    def _explain_tiles(self, state: SlideState, result: TileMap, model: Model, view: Box) -> None:
+        assert model.explainer
+        slide, selection, region = state.slide, state.selection, self._region()
         label, known, device = min(self.label, len(model.classes) - 1), self._maps, self._models.device
         side = max(baseline.shape[-1] for baseline in model.explainer.baselines)
-
-        def show(heatmap: Heatmap, plane: np.ndarray) -> None:
-            self.heatmap = heatmap
-            place = layers.placed(heatmap.origin, heatmap.step, layers.display_mpp(slide))
-            self._canvas.overlays.show(layers.gradcam_layer(plane, place))
+        show = partial(self._show, slide)
 
         def work(run: Run) -> None:
             asked = selection if region is None else np.flatnonzero(covered(result.boxes, region) > 0)

@@ -22,4 +22,5 @@ class ExplorePanel(Panel):
 
     def _show_caution(self) -> None:
         state = self._slides.active
-        say(self.caution, state.result.about.card.caution if state and state.result else "")
+        result = state.result if state and not state.is_mapping else None
+        say(self.caution, result.about.card.caution if result else "")

@@ -1,11 +1,18 @@
 """The selected tile: its picture, its Grad-CAM and how each classifier voted."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from qtpy.QtWidgets import QLabel
 
 from napari_lymphoma import tile_heatmaps
 from napari_lymphoma.analysis.tiles.heatmap import blended
+from napari_lymphoma.analysis.tiles.judged import JudgedTiles
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
+from napari_lymphoma.analysis.tissue_map.heat import heat_in
+from napari_lymphoma.models.model import Model
+from napari_lymphoma.models.tissue_map.model import GRADCAM_NOTE
 from napari_lymphoma.viewer.explore.cloud import similar_tiles
 from napari_lymphoma.viewer.explore.gradcam import SCOPES, GradCamLayer
 from napari_lymphoma.viewer.state.jobs import Run
@@ -34,6 +41,7 @@ class TilePanel(Panel):
         self._slides, self._models, self._gradcam = workspace.slides, workspace.models, gradcam
         self._picturing, self._searching = self.own_task(workspace.jobs), self.own_task(workspace.jobs)
         self._follows_tile = True
+        self._mapped: object = None
         self.scope = choice_of(*SCOPES, label="Grad-CAM of", value=gradcam.scope)
         self.label = Choice(label="For the class")
         self.plain, self.heat = QLabel(), QLabel()
@@ -52,6 +60,7 @@ class TilePanel(Panel):
         self.scope.changed.connect(gradcam.set_scope)
         self.label.changed.connect(self._on_class_chosen)
         self.follow(self._show_model, self._models.changed)
+        self.follow(self._on_tiles, self._slides.tiles_changed)
         self.follow(self._show_tile, self._slides.selection_changed)
         self.follow(self._show_why_no_heat, gradcam.noted)
         self._show_model()
@@ -75,13 +84,26 @@ class TilePanel(Panel):
             self._gradcam.set_class(label)
 
     def _show_model(self) -> None:
-        if model := self._models.model:
+        state = self._slides.active
+        model = state.mapped.model if state and state.is_mapping and state.mapped else self._models.model
+        if model:
             self.label.offer([(name, n) for n, name in enumerate(model.classes)], self._gradcam.label)
             self._gradcam.label = self.label.value
-            self.note.setText(model.gradcam_note)
+            self.note.setText(model.gradcam_note if isinstance(model, Model) else GRADCAM_NOTE)
         self._show_tile()
 
-    def _show_votes(self, result: TileMap, tile: int) -> None:
+    def _on_tiles(self) -> None:
+        """A tissue map's model comes with its patches, and changes with each stroke."""
+        state = self._slides.active
+        mapped = state.mapped if state and state.is_mapping else None
+        if mapped is not self._mapped:
+            self._mapped = mapped
+            self._show_model()
+
+    def _show_votes(self, result: JudgedTiles, tile: int) -> None:
+        if not isinstance(result, TileMap):  # A tissue map has one classifier.
+            self.votes.fill([], [])
+            return
         voters = [("all together", result.probabilities[tile])]
         voters += zip(result.about.voters, result.votes[tile], strict=True)
         has_votes = result.is_judged[tile] or result.is_guessed[tile]
@@ -94,43 +116,55 @@ class TilePanel(Panel):
         self.plain.clear()
         self.heat.clear()
         self.similar.setEnabled(bool(state and len(state.selection)))
-        if not (state and state.result and len(state.selection)):
-            self.caption.setText("Click a tile on an analysed slide.")
+        if not (state and state.tiles and len(state.selection)):
+            self.caption.setText("Click a tile on an analysed or mapped slide.")
             self.votes.fill([], [])
             return
-        result, tile, count = state.result, int(state.selection[0]), len(state.selection)
-        if result.is_judged[tile]:
-            self._follow_leaning(int(result.leading[tile]))
-        self.caption.setText(f"First of {count}. " * (count > 1) + result.describe_tile(tile))
-        self._show_votes(result, tile)
+        tiles, tile, count = state.tiles, int(state.selection[0]), len(state.selection)
+        if tiles.is_judged[tile]:
+            self._follow_leaning(int(tiles.leading[tile]))
+        self.caption.setText(f"First of {count}. " * (count > 1) + tiles.describe_tile(tile))
+        self._show_votes(tiles, tile)
         if self.isVisible():  # Grad-CAM loads torch, which a click with this tab hidden should not.
-            self._show_pictures(state, result, tile)
+            self._show_pictures(state, tiles, tile)
 
-    def _show_pictures(self, state: SlideState, result: TileMap, tile: int) -> None:
-        model, label, device = self._models.model, self._gradcam.label, self._models.device
+    def _heat_finder(self, state: SlideState, window: np.ndarray) -> Callable[[], np.ndarray] | None:
+        """Made on the GUI thread, and called on a worker."""
+        model, label, device, slide = (
+            self._models.model,
+            self._gradcam.label,
+            self._models.device,
+            state.slide,
+        )
+        if state.is_mapping and state.mapped:
+            return partial(heat_in, slide, state.mapped.model, state.mapped.found, window, label, device)
+        if model is None or model.explainer is None:
+            return None
+        # The result has judged the tile already, so it need not be encoded again to do so.
+        return lambda: tile_heatmaps(slide, model, window[None], device, unfamiliar=True)[0, label]
+
+    def _show_pictures(self, state: SlideState, tiles: JudgedTiles, tile: int) -> None:
+        find_heat = self._heat_finder(state, tiles.window(tile))
 
         def show(place: QLabel, pixels: np.ndarray) -> None:
             place.setPixmap(pixmap(pixels))
 
         def work(run: Run) -> None:
-            picture = state.picture(result.boxes[tile], SIDE)
+            picture = state.picture(tiles, tile, SIDE)
             run.post(show, self.plain, picture)
-            if model and model.explainer and result.is_judged[tile]:
+            if find_heat and tiles.is_judged[tile]:
                 run.post(self.heat.setText, "Working out Grad-CAM…")
-                window = result.grid.windows(result.boxes[[tile]])
-                # The result has judged the tile already, so it need not be encoded again to do so.
-                heat = tile_heatmaps(state.slide, model, window, device, unfamiliar=True)
-                run.post(show, self.heat, blended(picture, heat[0, label]))
+                run.post(show, self.heat, blended(picture, find_heat()))
 
         self._picturing.start(work)
 
     def _find_similar(self) -> None:
-        state, results = self._slides.active, self._slides.comparable_results()
-        if state and state.result and len(state.selection):
-            query = state.result.embedding[state.selection[0]]
+        state, results = self._slides.active, self._slides.comparable_tiles()
+        if state and state.tiles and len(state.selection):
+            query = state.tiles.embedding[state.selection[0]]
 
             def done(found: dict[SlideState, np.ndarray]) -> None:
-                if results == self._slides.comparable_results():
+                if results == self._slides.comparable_tiles():
                     self._slides.select(found)
 
             self._searching.start(lambda run: similar_tiles(results, query), done)

@@ -1,6 +1,7 @@
 """`napari-lymphoma view`: napari with the docks open and our reader chosen."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from napari_lymphoma.viewer.plugin.assembly import Plugin, plugin_for
 from napari_lymphoma.viewer.plugin.docks import WIDTH
 from napari_lymphoma.viewer.plugin.reader import is_ours
 from napari_lymphoma.viewer.state.process import garbage_guard
+from napari_lymphoma.viewer.state.purpose import MAP_TISSUE
 from napari_lymphoma.viewer.state.workers import post
 
 DOCKS = ("Cases", "Analyse", "Explore", "Retrain")
@@ -77,7 +79,7 @@ def _project_among(paths: list[Path]) -> Path | None:
     return next(iter(projects), None)
 
 
-def run(paths: list[Path], remember: bool = True) -> None:
+def run(paths: list[Path], remember: bool = True, tissue_map: bool = False) -> None:
     """`paths` are files and, at most once, a project's folder, which is remembered as a recent one."""
     project = open_project(_project_among(paths))
     if remember:
@@ -89,9 +91,11 @@ def run(paths: list[Path], remember: bool = True) -> None:
     garbage_guard().hold()  # For good, since napari now has threads that read slides.
     plugin = plugin_for(viewer, project.folder)
     _fill_the_screen(viewer)
-    open_docks(viewer, "Analyse" if files or not project.slides() else "Cases")
+    open_docks(viewer, "Retrain" if tissue_map else "Analyse" if files or not project.slides() else "Cases")
     drops = _Drops(plugin)
     for area in drop_areas(viewer):
         area.installEventFilter(drops)
     _open(plugin, files)
+    if tissue_map:  # Once the last slide is the active one, or each would be mapped in passing.
+        plugin.workspace.jobs.queue.defer(partial(plugin.workspace.purpose.choose, MAP_TISSUE))
     napari.run()

@@ -9,17 +9,20 @@ import napari
 from napari.utils.notifications import show_error, show_info
 
 from napari_lymphoma.analysis.tiles.overlay import class_colours
+from napari_lymphoma.analysis.tissue_map.picture import fitted, overlay_picture, tissue_colours
 from napari_lymphoma.base.errors import LymphomaError
-from napari_lymphoma.formats import maps
+from napari_lymphoma.formats import maps, tissue_map_file
 from napari_lymphoma.formats.annotation_files import read_annotations
 from napari_lymphoma.formats.table import is_tile_table, read_tiles
 from napari_lymphoma.formats.tilemap_file import SUFFIX, load_tilemap
+from napari_lymphoma.formats.tissue_exports import TISSUE_KIND
 from napari_lymphoma.project.opening import is_project, open_project
-from napari_lymphoma.reports.result_files import SUMMARY, TILEMAP
+from napari_lymphoma.reports.result_files import SUMMARY, TILEMAP, TISSUE_MAP
 from napari_lymphoma.reports.result_folder import recover_result
 from napari_lymphoma.slides import samples
 from napari_lymphoma.slides.opening import SUFFIXES as SLIDE_SUFFIXES
 from napari_lymphoma.slides.opening import dicom_series, open_slide
+from napari_lymphoma.slides.source import Box
 from napari_lymphoma.viewer.canvas import layers
 from napari_lymphoma.viewer.canvas.layers import LayerData
 from napari_lymphoma.viewer.canvas.qt_window import main_window
@@ -29,6 +32,7 @@ from napari_lymphoma.viewer.widgets import dialogs
 
 NOMINAL_SCALE = layers.NOMINAL_MPP, layers.NOMINAL_MPP
 ANNOTATION_SUFFIXES = (".geojson", ".json", ".xml")
+PICTURE_SIDE = 4096
 NO_LAYERS: list[Any] = [(None,)]
 """How a reader tells napari that it has succeeded without adding a layer."""
 
@@ -55,14 +59,27 @@ def _result(path: Path) -> list[LayerData]:
     return [(data, options | {"name": f"Map of {result.about.slide}", "metadata": marks}, kind)]
 
 
+def _tissue_map(path: Path) -> list[LayerData]:
+    """Only as a picture: it is the strokes, or a saved map, that can be worked on."""
+    found = tissue_map_file.load_tissue_map(path)
+    grid, scale = found.grid, found.about.scale
+    box = Box(grid.x, grid.y, grid.end[0] - grid.x, grid.end[1] - grid.y)
+    size = fitted(box, min(PICTURE_SIDE, max(box[2:])))
+    place = layers.placed(box[:2], (box.width / size[0], box.height / size[1]), (scale.x, scale.y))
+    place["metadata"] = {layers.CAUTIONS: []}  # It marks the layer as ours, and so as no slide.
+    return [layers.rgba_layer(overlay_picture(found, box, size), f"Tissue map of {found.about.slide}", place)]
+
+
 def _map(stored: maps.StoredMap, mpp: tuple[float, float]) -> list[LayerData]:
     origin, step = (
         [value / size for value, size in zip(pair, mpp, strict=True)] for pair in (stored.origin, stored.step)
     )
     place, colours = layers.placed(origin, step, mpp), class_colours(stored.names)
     place["metadata"] = {layers.CAUTIONS: [stored.caution]}
-    if stored.kind == "class":
+    if stored.kind in ("class", TISSUE_KIND):
         palette = [*list(colours.values())[:-3], "#ffffff", "transparent", "transparent"]
+        if stored.kind == TISSUE_KIND:
+            palette = [*tissue_colours(stored.names[:-1]).values(), "transparent"]
         features = {"answer": ["glass", *stored.names]}
         return [layers.labels_layer(stored.values[0], "Classes", palette, place, features=features)]
     found = [
@@ -83,9 +100,13 @@ def _open_project(path: Path, plugin: Plugin | None) -> list[LayerData]:
     return []
 
 
+def _result_in(folder: Path) -> Path | None:
+    return next((folder / name for name in (TILEMAP, TISSUE_MAP) if (folder / name).exists()), None)
+
+
 def _is_folder_of_slides(path: Path) -> bool:
     """And not a result, or the folder that one DICOM slide is."""
-    return path.is_dir() and not (path / TILEMAP).exists() and len(dicom_series(path)) != 1
+    return path.is_dir() and not _result_in(path) and len(dicom_series(path)) != 1
 
 
 def read_layers(path: Path) -> list[LayerData]:
@@ -104,11 +125,13 @@ def _layers_of(path: Path, mpp: tuple[float, float]) -> list[LayerData]:
     folder = path if path.is_dir() else path.parent
     if suffix == SUFFIX:
         return _result(path)
-    if (folder / TILEMAP).exists() and (path.is_dir() or path.name in (SUMMARY, "tiles.csv")):
+    if suffix == tissue_map_file.SUFFIX:
+        return _tissue_map(path)
+    if _result_in(folder) and (path.is_dir() or path.name in (SUMMARY, "tiles.csv")):
         recover_result(folder)
-        if not (folder / SUMMARY).exists():
+        if not ((folder / SUMMARY).exists() and (stored := _result_in(folder))):
             raise LymphomaError(f"The result in {folder.name} was never finished.")
-        return _result(folder / TILEMAP)
+        return _layers_of(stored, mpp)
     if suffix in ANNOTATION_SUFFIXES:
         return _annotations(path, mpp)
     if suffix == ".csv":
@@ -133,7 +156,7 @@ def is_ours(path: Path) -> bool:
     suffix = path.suffix.lower()
     if suffix == ".csv":
         return is_tile_table(path)
-    return path.is_dir() or suffix in (*SLIDE_SUFFIXES, *ANNOTATION_SUFFIXES, SUFFIX)
+    return path.is_dir() or suffix in (*SLIDE_SUFFIXES, *ANNOTATION_SUFFIXES, SUFFIX, tissue_map_file.SUFFIX)
 
 
 def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[LayerData]] | None:

@@ -17,11 +17,11 @@ class _WindowEvents(QObject):
 
     def _may_close(self) -> bool:
         window = self.parent()
-        if (focused := window.focusWidget()) is not None:
-            focused.clearFocus()  # Saves a note that she is still typing.
         # A script's `viewer.close()` has taken the canvas down already, and cannot be refused.
         is_scripted = not self._canvas.isVisibleTo(window)
-        return is_scripted or dialogs.confirm_stopping(window, self._jobs.unfinished(), "Close anyway")
+        return dialogs.confirm_stopping(
+            window, [] if is_scripted else self._jobs.unfinished(), "Close anyway"
+        )
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() == QEvent.Type.Close and not self._may_close():

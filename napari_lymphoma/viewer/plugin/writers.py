@@ -6,14 +6,39 @@ from itertools import chain
 from pathlib import Path
 
 from napari_lymphoma.base.errors import LymphomaError
-from napari_lymphoma.formats import geojson, maps
+from napari_lymphoma.formats import geojson, maps, tissue_exports
 from napari_lymphoma.formats.table import write_tiles
 from napari_lymphoma.reports.case_report import write_case_report
 from napari_lymphoma.reports.figure import overview_figure, save_figure
+from napari_lymphoma.reports.tissue_report import tissue_figure, write_tissue_report
 from napari_lymphoma.viewer.canvas import layers
 from napari_lymphoma.viewer.plugin.assembly import Plugin, plugin_of_window
 from napari_lymphoma.viewer.state.jobs import wait_for
 from napari_lymphoma.viewer.state.slides import SlideState
+
+
+def _export_tissue_map(
+    plugin: Plugin, state: SlideState, roles: set[str], path: Path
+) -> Callable[[], object]:
+    slide, suffix, colours = state.slide, path.suffix.lower(), plugin.workspace.colours()
+    if suffix == ".geojson" and (state.mapped or state.strokes):
+        found = state.mapped.found if state.mapped and roles != {layers.LABELS} else None
+        strokes = state.strokes if layers.LABELS in roles or not found else ()
+        regions = tissue_exports.region_features(found, colours) if found else ()
+        features = chain(regions, geojson.annotation_features(strokes, slide.bounds[:2], colours))
+        return partial(geojson.write_geojson, path, features)
+    if state.mapped is None:
+        raise LymphomaError(f"There is no tissue map of {slide.name} yet.")
+    found, model = state.mapped
+    if suffix == ".csv":
+        return partial(tissue_exports.write_regions, found, path)
+    if suffix == ".png":
+        return lambda: save_figure(tissue_figure(slide, found, colours), path)
+    if suffix == ".html":
+        return partial(write_tissue_report, slide, model, found, path, colours)
+    if roles == {layers.GRADCAM} and plugin.gradcam.heatmap:
+        return partial(tissue_exports.write_tissue_heat, found, plugin.gradcam.heatmap, path)
+    return partial(tissue_exports.write_tissue_classes, found, path)
 
 
 def _export(plugin: Plugin, state: SlideState, roles: set[str], path: Path) -> Callable[[], object]:
@@ -48,5 +73,6 @@ def write_layers(path: str, data: list[layers.LayerData]) -> list[str]:
     open_files = [each.slide.path.resolve() for each in plugin.workspace.slides.all if each.slide.path]
     if Path(path).resolve() in open_files:
         raise LymphomaError(f"{Path(path).name} is the slide itself; choose another name.")
-    wait_for(_export(plugin, state, {mark.get(layers.ROLE, "") for mark in marks}, Path(path)))
+    export = _export_tissue_map if state.is_mapping else _export
+    wait_for(export(plugin, state, {mark.get(layers.ROLE, "") for mark in marks}, Path(path)))
     return [path]

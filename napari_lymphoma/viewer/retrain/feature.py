@@ -5,6 +5,7 @@ from napari_lymphoma.viewer.retrain.imports import Imports
 from napari_lymphoma.viewer.retrain.label_layer import LabelLayer
 from napari_lymphoma.viewer.retrain.shelf import Shelf
 from napari_lymphoma.viewer.retrain.teaching import Teaching
+from napari_lymphoma.viewer.retrain.tissue.feature import MapTissue
 from napari_lymphoma.viewer.retrain.tools import LabelTools
 from napari_lymphoma.viewer.state.workspace import Workspace
 
@@ -16,3 +17,4 @@ class Retrain:
         self.imports = Imports(workspace, canvas)
         self.teaching = Teaching(workspace)
         self.shelf = Shelf(workspace)
+        self.tissue = MapTissue(workspace, canvas)

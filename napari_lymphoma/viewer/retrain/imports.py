@@ -85,17 +85,18 @@ class Imports:
         if not (state and layer):
             self._messages.complain("Open the slide that these annotations belong to.")
             return
-        name, dropped = layer.name, layer.metadata[layers.ANNOTATIONS]
+        name, dropped, store = layer.name, layer.metadata[layers.ANNOTATIONS], self._labelling.store
 
         def work() -> tuple[list[Annotation], list[str]]:
             found = _as_labels(name, dropped, state.slide)
-            stored = state.project.labels.read(state.identity)
+            stored = store.read(state.identity) if store else ()
             return found, list(replaced_area(stored, found))
 
         def done(checked: tuple[list[Annotation], list[str]]) -> None:
             found, replaced = checked
             if (
                 layer not in self._stack
+                or store is not self._labelling.store
                 or state not in self._slides.all
                 or (replaced and not agrees(replaced))
             ):

@@ -18,8 +18,9 @@ from napari_lymphoma.viewer.state.workspace import Workspace
 
 # napari takes about a millisecond for each shape, so many are added over several turns of the event loop.
 ADDED_AT_ONCE = 100
-PAINTED_FILL, DRAWN_FILL, NO_FILL = "73", "33", "00"
+PAINTED_FILL, DRAWN_FILL, STROKE_FILL, NO_FILL = "73", "33", "80", "00"
 """Opacities, in hexadecimal."""
+STROKE_EDGE = "#202020"
 
 
 class _Shape(NamedTuple):
@@ -36,7 +37,7 @@ class LabelLayer:
 
     def __init__(self, workspace: Workspace, canvas: Canvas) -> None:
         self._slides, self._labelling = workspace.slides, workspace.labelling
-        self._catalogue, self._overlays = workspace.catalogue, canvas.overlays
+        self._purpose, self._overlays = workspace.purpose, canvas.overlays
         self.state: SlideState | None = None
         """The slide that the layer shows, and so the one that its edits belong to."""
         self._shapes: list[_Shape] = []
@@ -45,8 +46,10 @@ class LabelLayer:
         self._timer.timeout.connect(self._show)
         self._slides.active_changed.connect(self._on_slide)
         self._slides.scale_changed.connect(self._on_slide)
+        self._purpose.changed.connect(self._on_slide)
+        workspace.catalogue.map_switched.connect(self._on_slide)
         self._labelling.changed.connect(self._show)
-        self._catalogue.classes_changed.connect(self._show)
+        self._labelling.classes_changed.connect(self._show)
         self._labelling.current_changed.connect(self._colour_the_pen)
         self._slides.selection_changed.connect(self._deselect)
         self._overlays.removed.connect(self._on_removed)
@@ -83,16 +86,24 @@ class LabelLayer:
             self._shapes = []
 
     def _colour(self, name: str | None) -> str:
-        return self._catalogue.classes.get(name or "", layers.UNLABELLED_COLOUR)
+        return self._labelling.classes.get(name or "", layers.UNLABELLED_COLOUR)
 
     def _face(self, label: Annotation | None, colour: str) -> str:
+        if self._purpose.is_mapping:
+            return colour + STROKE_FILL
         if self._is_over_the_map:  # A fill would be read as the model being surer there.
             return colour + NO_FILL
         return colour + (DRAWN_FILL if label and not label.on_grid else PAINTED_FILL)
 
+    def _edge(self, label: Annotation | None, colour: str) -> str:
+        """A stroke lies on a map of its own colour, so it has a dark edge, once it is finished."""
+        if not self._purpose.is_mapping:
+            return colour
+        return STROKE_EDGE if label else colour + NO_FILL
+
     def _follow_the_map(self) -> None:
         state, was_over = self._slides.active, self._is_over_the_map
-        is_coloured = bool(state and state.result and state.result.is_judged.any())
+        is_coloured = bool(state and not state.is_mapping and state.result and state.result.is_judged.any())
         self._is_over_the_map = is_coloured and self._overlays.is_visible(layers.MAP)
         if was_over != self._is_over_the_map and self._shapes and len(self._shapes) == self.layer.nshapes:
             colours = [shape.colour or layers.UNLABELLED_COLOUR for shape in self._shapes]
@@ -136,14 +147,14 @@ class LabelLayer:
             self.layer.add_polygons(
                 [layers.vertices(area) for area in areas],
                 edge_width=self.layer.current_edge_width,
-                edge_color=colours,
+                edge_color=list(map(self._edge, labels, colours)),
                 face_color=list(map(self._face, labels, colours)),
             )
         held = (np.asarray(points).tobytes() for points in self.layer.data[-len(areas) :])
         self._shapes += map(_Shape, labels, colours, held)
 
     def show_stroke(self, area: shapely.Geometry, name: str | None) -> None:
-        """Tiles under the brush, until the stored labels take their place."""
+        """What is under the brush, until the stored labels take their place."""
         parts = list(shapely.get_parts(area))
         self._add(parts, [None] * len(parts), [self._colour(name)] * len(parts))
 
@@ -157,12 +168,12 @@ class LabelLayer:
         if self.state is None:
             return
         if self.layer is None:
-            if self.state.labels:
+            if self._labelling.shown_on(self.state):
                 self.ensure()
             return
         if self._is_being_edited():
             return
-        missing = {label.key: label for label in self.state.labels}
+        missing = {label.key: label for label in self._labelling.shown_on(self.state)}
         stale = []
         for n, (label, colour, _) in enumerate(self._shapes):
             if label and missing.get(label.key) == label and colour == self._colour(label.label):

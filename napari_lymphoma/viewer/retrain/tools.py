@@ -1,33 +1,24 @@
-"""The labelling tools: napari's lasso and selection, and a brush that takes whole tiles."""
+"""The labelling tools: napari's lasso and selection, and a brush."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import numpy as np
 from psygnal import Signal
 
 from napari_lymphoma.base.errors import LymphomaError
-from napari_lymphoma.slides.grid import Grid, merged, plan_grid
+from napari_lymphoma.slides.annotations import Annotation
+from napari_lymphoma.slides.grid import Grid, plan_grid
 from napari_lymphoma.viewer.canvas import layers
 from napari_lymphoma.viewer.canvas.canvas import Canvas
+from napari_lymphoma.viewer.retrain.brushes import RoundBrush, TileBrush
 from napari_lymphoma.viewer.retrain.label_layer import LabelLayer
+from napari_lymphoma.viewer.state.slides import SlideState
 from napari_lymphoma.viewer.state.workspace import Workspace
 
 MOVE, PAINT, DRAW, ERASE, SELECT = "move", "paint", "draw", "erase", "select"
 MODES = {DRAW: "add_polygon_lasso", SELECT: "select"}
-Position = tuple[int, int]
-
-
-def tiles_along(grid: Grid, start: np.ndarray, end: np.ndarray, width: int) -> set[Position]:
-    """Under a square brush, `width` tiles a side, that is dragged between two points."""
-    steps = 1 + int(4 * np.abs((end - start) / grid.step).max())
-    middles = filter(None, (grid.position_at(*point) for point in np.linspace(start, end, steps + 1)))
-    reach = range(-((width - 1) // 2), width // 2 + 1)
-    under = {
-        (row + down, column + across) for row, column in set(middles) for down in reach for across in reach
-    }
-    return {(row, column) for row, column in under if 0 <= row < grid.rows and 0 <= column < grid.columns}
 
 
 class LabelTools:
@@ -38,7 +29,16 @@ class LabelTools:
         self._messages, self._canvas, self._labels = workspace.messages, canvas, labels
         self._brush: str | None = None
         self._hid_the_map = False
+        self._purpose = workspace.purpose
         self.brush_width = 1
+        """In tiles, for a diagnosis."""
+        self.brush_pixels = 16
+        """On the screen, for a tissue map."""
+        # An outline in progress is finished as the kind of label that it was begun as.
+        self._purpose.about_to_change.connect(self._put_tool_down)
+        canvas.camera.moved.connect(self._show_brush)
+        for number in range(9):
+            canvas.keys.bind(str(number + 1), partial(self._choose_class, number), self._has_the_digits)
         labels.created.connect(self._on_layer)
         labels.about_to_switch.connect(self._put_tool_down)
         canvas.overlays.removed.connect(self._on_removed)
@@ -61,6 +61,23 @@ class LabelTools:
     def _has_the_undo_keys(self) -> bool:
         """A layer that can be painted, such as the mask or another plugin's, has an undo of its own."""
         return bool(self._slides.active) and not hasattr(self._canvas.viewer.layers.selection.active, "undo")
+
+    def _has_the_digits(self) -> bool:
+        return self._purpose.is_mapping and self.tool != MOVE
+
+    def _choose_class(self, number: int) -> None:
+        for name in list(self._labelling.classes)[number : number + 1]:
+            self._labelling.choose_class(name)
+
+    def set_brush_pixels(self, width: int) -> None:
+        self.brush_pixels = width
+        self._show_brush()
+
+    def _show_brush(self) -> None:
+        """napari sizes a cursor in µm."""
+        if self._brush and self._purpose.is_mapping and (layer := self._labels.layer):
+            layer.cursor_size = self.brush_pixels / self._canvas.viewer.scene.camera.zoom
+            layer.cursor = "square"
 
     def _announce(self) -> None:
         self.changed.emit()
@@ -99,14 +116,19 @@ class LabelTools:
         self.changed.emit()
 
     def _take_up(self, tool: str, layer: Any) -> None:
-        self._hid_the_map |= self._canvas.overlays.is_visible(layers.MAP)
-        self._canvas.overlays.set_visible(layers.MAP, False)  # Its colours would be taken for labels.
+        overlays = self._canvas.overlays
+        if self._purpose.is_mapping:  # She draws to correct the map, so she has to see it.
+            overlays.set_visible(layers.TISSUE_MAP, not overlays.is_visible(layers.GRADCAM))
+        else:
+            self._hid_the_map |= overlays.is_visible(layers.MAP)
+            overlays.set_visible(layers.MAP, False)  # Its colours would be taken for labels.
         self._canvas.viewer.layers.selection.active = layer
         layer.visible = True
         layer.mode = MODES.get(tool, "pan_zoom")
         if tool in (PAINT, ERASE):
             self._brush, layer.mouse_pan, layer.cursor = tool, False, "cross"
             layer.bind_key("Space", self._pan_while_held, overwrite=True)
+            self._show_brush()
 
     def _pan_while_held(self, layer: Any) -> Iterator[None]:
         layer.mouse_pan = True
@@ -128,25 +150,33 @@ class LabelTools:
         try:
             if self._brush == PAINT and name is None:
                 raise LymphomaError("Add a class first.")
-            grid = self._grid()
+            brush = self._new_brush()
         except LymphomaError as error:
             self._messages.complain(str(error))
             return
-        stroke: set[Position] = set()
-        last = layers.to_pixels(event.position, state.slide)
-        self._labels.is_painting = True
+        store, self._labels.is_painting = self._labelling.store, True
         try:
             while event.type != "mouse_release" and self._labels.state is state and self._labels.layer:
-                now = layers.to_pixels(event.position, state.slide)
-                if fresh := tiles_along(grid, last, now, self.brush_width) - stroke:
-                    stroke |= fresh
-                    self._labels.show_stroke(merged(grid.boxes(np.array(sorted(fresh)))), name)
-                last = now
+                if not (fresh := brush.move_to(layers.to_pixels(event.position, state.slide))).is_empty:
+                    self._labels.show_stroke(fresh, name)
                 yield
         finally:
             self._labels.is_painting = False
-            if stroke:
-                self._labelling.label_tiles(state, grid.boxes(np.array(sorted(stroke))), name)
+            if store is self._labelling.store:
+                self._finish(state, brush, name)
+
+    def _new_brush(self) -> TileBrush | RoundBrush:
+        if self._purpose.is_mapping:
+            return RoundBrush(self.brush_pixels / 2 * self._canvas.camera.screen_pixel)
+        return TileBrush(self._grid(), self.brush_width)
+
+    def _finish(self, state: SlideState, brush: TileBrush | RoundBrush, name: str | None) -> None:
+        if (area := brush.area()).is_empty:
+            return
+        if name:
+            self._labelling.edit(state, [Annotation(area, name, on_grid=isinstance(brush, TileBrush))])
+        else:
+            self._labelling.edit(state, erase=area)
 
     def label_selection(self) -> None:
         """Give the current class to the selected outlines, or else to the selected tiles."""

@@ -11,6 +11,7 @@ from napari_lymphoma.models.card import Card
 from napari_lymphoma.project.index import Entry
 from napari_lymphoma.project.opening import open_project
 from napari_lymphoma.project.project import Project
+from napari_lymphoma.project.tissue_maps.store import MapSettings
 from napari_lymphoma.viewer.state.jobs import Queue
 
 
@@ -19,11 +20,17 @@ class _Reading(NamedTuple):
     classes: dict[str, str]
     cards: dict[str, Card]
     current: str
+    maps: dict[str, MapSettings]
+    current_map: str
+    map_classes: dict[str, str]
 
 
 def _read(project: Project) -> _Reading:
     entries, models = project.index.read().slides, project.models
-    return _Reading(entries, project.labels.classes(), models.cards(), models.current)
+    maps = project.tissue_maps
+    chosen = maps.current or ""
+    tissue = maps.listed(), chosen, maps[chosen].strokes.classes() if chosen else {}
+    return _Reading(entries, project.labels.classes(), models.cards(), models.current, *tissue)
 
 
 class Catalogue:
@@ -31,6 +38,9 @@ class Catalogue:
     entries_changed = Signal()
     classes_changed = Signal()
     models_changed = Signal()
+    map_switched = Signal()
+    maps_changed = Signal()
+    """The tissue maps, their settings, or the classes of the current one."""
 
     def __init__(self, queue: Queue, folder: Path) -> None:
         self._queue, self._unread = queue, 0
@@ -41,11 +51,15 @@ class Catalogue:
         self.cards: dict[str, Card] = {}
         self.current = ""
         """The model that new slides get; empty until the project has been read."""
+        self.maps: dict[str, MapSettings] = {}
+        self.current_map = ""
+        """The tissue map that is drawn on; empty if the project has none."""
+        self.map_classes: dict[str, str] = {}
         queue.submit(partial(open_project, folder), lambda _: self.refresh())
 
     def switch(self, project: Project) -> None:
         self.project = project
-        self._show(_Reading({}, {}, {}, ""))
+        self._show(_Reading({}, {}, {}, "", {}, "", {}))
         self.project_changed.emit()
         self.refresh()
 
@@ -68,10 +82,15 @@ class Catalogue:
         )
 
     def _show(self, reading: _Reading) -> None:
-        old = _Reading(self.entries, self.classes, self.cards, self.current)
-        self.entries, self.classes, self.cards, self.current = reading
+        old = _Reading(*(getattr(self, name) for name in _Reading._fields))
+        vars(self).update(reading._asdict())
         if list(old.classes.items()) != list(self.classes.items()):
             self.classes_changed.emit()
         if (old.cards, old.current) != (self.cards, self.current):
             self.models_changed.emit()
+        if old.current_map != self.current_map:
+            self.map_switched.emit()
+        was, now = ((r.maps, r.current_map, list(r.map_classes.items())) for r in (old, reading))
+        if was != now:
+            self.maps_changed.emit()
         self.entries_changed.emit()

@@ -1,4 +1,7 @@
-"""Editing labels. The project's files are the truth: each edit goes there, and is then read back."""
+"""Editing labels. The project's files are the truth: each edit goes there, and is then read back.
+
+While the window is mapping, the labels and classes are the current tissue map's.
+"""
 
 from collections.abc import Callable, Iterable
 
@@ -12,6 +15,7 @@ from napari_lymphoma.slides.grid import covered, merged
 from napari_lymphoma.training.tiles import LEAST_COVERED
 from napari_lymphoma.viewer.state.catalogue import Catalogue
 from napari_lymphoma.viewer.state.jobs import Queue
+from napari_lymphoma.viewer.state.purpose import Purpose
 from napari_lymphoma.viewer.state.slides import OpenSlides, SlideState
 
 
@@ -28,19 +32,45 @@ class Labelling:
     changed = Signal()
     """The labels of the open slides have been read back."""
     current_changed = Signal()
+    classes_changed = Signal()
 
-    def __init__(self, catalogue: Catalogue, slides: OpenSlides, queue: Queue) -> None:
-        self._catalogue, self._slides, self._queue = catalogue, slides, queue
+    def __init__(self, catalogue: Catalogue, slides: OpenSlides, purpose: Purpose, queue: Queue) -> None:
+        self._catalogue, self._slides, self._purpose, self._queue = catalogue, slides, purpose, queue
         self._wanted = self._before = ""
         self._is_naming = False
         self.pending = 0
         """Edits that are on their way. Until they arrive, a slide's `labels` lack them."""
-        catalogue.classes_changed.connect(self.current_changed.emit)
+        for signal in (catalogue.classes_changed, catalogue.maps_changed, purpose.changed):
+            signal.connect(self.classes_changed.emit)
+        self.classes_changed.connect(self.current_changed.emit)
+        purpose.changed.connect(self.reload)
+        for signal in (catalogue.map_switched, slides.opened):
+            signal.connect(self._read_strokes)
+
+    @property
+    def classes(self) -> dict[str, str]:
+        """Name -> colour."""
+        return self._catalogue.map_classes if self._purpose.is_mapping else self._catalogue.classes
+
+    @property
+    def store(self) -> Labels | None:
+        """None for a moment, while a project's first tissue map is being made."""
+        project, identity = self._catalogue.project, self._catalogue.current_map
+        if not self._purpose.is_mapping:
+            return project.labels
+        return project.tissue_maps[identity].strokes if identity else None
+
+    def shown_on(self, state: SlideState) -> tuple[Annotation, ...]:
+        return state.strokes if self._purpose.is_mapping else state.labels
+
+    def _read_strokes(self) -> None:
+        if self._purpose.is_mapping:
+            self.reload()
 
     @property
     def current(self) -> str | None:
         """The class in the user's hand."""
-        classes = {name.casefold(): name for name in self._catalogue.classes}
+        classes = {name.casefold(): name for name in self.classes}
         if self._is_naming and self._wanted:  # It is on its way to the project.
             return classes.get(self._wanted.casefold(), self._wanted)
         # If the project refused its name, the one before stays in hand.
@@ -52,13 +82,18 @@ class Labelling:
         self.current_changed.emit()
 
     def _change(self, edit: Callable[[Labels], object], states: Iterable[SlideState]) -> None:
-        labels, states = self._catalogue.project.labels, list(states)
+        labels, states, is_of_strokes = self.store, list(states), self._purpose.is_mapping
+        if labels is None:
+            return
 
         def read_back(found: list[tuple[Annotation, ...]] | None = None) -> None:
             self.pending -= 1
             self._is_naming &= self.pending > 0
             for state, stored in zip(states, found or (), strict=False):
-                state.labels = stored
+                if not is_of_strokes:
+                    state.labels = stored
+                elif labels is self.store:  # She may have gone on to another map.
+                    state.strokes = stored
             self.changed.emit()
             self.current_changed.emit()
 
@@ -70,8 +105,14 @@ class Labelling:
         """After something other than this window's tools has changed the project."""
         self._change(lambda labels: None, self._slides.all)
 
-    def edit(self, state: SlideState, add: Iterable[Annotation] = (), remove: Iterable[str] = ()) -> None:
-        self._change(lambda labels: labels.edit(state.identity, add, remove), [state])
+    def edit(
+        self,
+        state: SlideState,
+        add: Iterable[Annotation] = (),
+        remove: Iterable[str] = (),
+        erase: shapely.Geometry | None = None,
+    ) -> None:
+        self._change(lambda labels: labels.edit(state.identity, add, remove, erase), [state])
 
     def label_tiles(self, state: SlideState, boxes: np.ndarray, name: str | None) -> None:
         """With no name, the tiles are erased."""
@@ -86,8 +127,8 @@ class Labelling:
 
     def label_selection(self, name: str) -> None:
         for state in self._slides.all:
-            if state.result and len(state.selection):
-                self.label_tiles(state, state.result.boxes[state.selection], name)
+            if state.tiles and len(state.selection):
+                self.label_tiles(state, state.tiles.boxes[state.selection], name)
 
     def undo(self) -> None:
         if state := self._slides.active:
@@ -106,7 +147,9 @@ class Labelling:
 
     def rename_class(self, old: str, new: str | None) -> None:
         """None removes it."""
-        self._change(lambda labels: labels.rename_class(old, new), self._slides.all)
+        maps, identity = self._catalogue.project.tissue_maps, self._catalogue.current_map
+        owner = maps[identity] if self._purpose.is_mapping else self._catalogue.project.labels
+        self._change(lambda _: owner.rename_class(old, new), self._slides.all)
         self._take_up_new(new or "")
 
     def _take_up_new(self, name: str) -> None:

@@ -1,23 +1,34 @@
 """The open slides, of which one is active, and what has been done to each."""
 
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from psygnal import Signal
+from psygnal import Signal, SignalInstance
 
+from napari_lymphoma.analysis.tiles.judged import JudgedTiles
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
+from napari_lymphoma.analysis.tissue_map.result import TissueMap
 from napari_lymphoma.models.model import Model
+from napari_lymphoma.models.tissue_map.model import TissueModel
 from napari_lymphoma.project.index import Entry
 from napari_lymphoma.project.project import Project
 from napari_lymphoma.slides.annotations import Annotation
 from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.slides.source import Box
 from napari_lymphoma.viewer.state.catalogue import Catalogue
+from napari_lymphoma.viewer.state.purpose import Purpose
 
 
 def no_rows() -> np.ndarray:
     return np.zeros(0, int)
+
+
+class Mapped(NamedTuple):
+    """A slide's last whole tissue map, and the model that made it."""
+
+    found: TissueMap
+    model: TissueModel
 
 
 @dataclass(eq=False)
@@ -26,9 +37,13 @@ class SlideState:
     slide: Slide
     entry: Entry
     labels: tuple[Annotation, ...] = ()
+    strokes: tuple[Annotation, ...] = ()
+    """Of the current tissue map. They are read only while the window is mapping."""
     result: TileMap | None = None
+    mapped: Mapped | None = None
+    is_mapping: bool = False
     selection: np.ndarray = field(default_factory=no_rows)
-    """Rows of the result."""
+    """Rows of its `tiles`."""
     guesses: bool = False
     """Never stored: seeing guesses is chosen anew for each slide."""
     preview: Model | None = None
@@ -45,11 +60,20 @@ class SlideState:
     def identity(self) -> str:
         return self.slide.identity
 
-    def picture(self, box: np.ndarray, side: int) -> np.ndarray:
-        """A tile, as a square; a strip is shown with the part of its neighbour that the model saw."""
-        result = self.result
-        window = result.grid.windows(box[None])[0] if result else box
-        return self.slide.read(Box(*window.tolist()), (side, side)).pixels
+    @property
+    def tiles(self) -> JudgedTiles | None:
+        """What can be selected and explored: the tiles of its diagnosis, or the patches of its tissue map."""
+        if self.is_mapping:
+            return self.mapped.found.patches if self.mapped else None
+        return self.result
+
+    @property
+    def is_filling_in(self) -> bool:
+        """Whether its `tiles` are still arriving. A tissue map's come all at once."""
+        return self.is_busy and not self.is_mapping
+
+    def picture(self, tiles: JudgedTiles, row: int, side: int) -> np.ndarray:
+        return self.slide.read(Box(*tiles.window(row).tolist()), (side, side)).pixels
 
 
 class OpenSlides:
@@ -59,18 +83,36 @@ class OpenSlides:
     scale_changed = Signal(SlideState)
     entry_changed = Signal(SlideState)
     result_changed = Signal()
+    tiles_changed = Signal()
+    """The result or the tissue map, or which of the two is shown."""
     selection_changed = Signal()
 
-    def __init__(self, catalogue: Catalogue) -> None:
-        self._catalogue = catalogue
+    def __init__(self, catalogue: Catalogue, purpose: Purpose) -> None:
+        self._catalogue, self._purpose = catalogue, purpose
         self.all: list[SlideState] = []
         self.active: SlideState | None = None
         catalogue.entries_changed.connect(self._follow_entries)
+        catalogue.map_switched.connect(self._forget_the_map)
+        purpose.changed.connect(self._follow_purpose)
+        self.result_changed.connect(self.tiles_changed.emit)
+
+    def _follow_purpose(self) -> None:
+        for state in self.all:
+            if state.is_mapping != self._purpose.is_mapping:
+                state.is_mapping, state.selection = self._purpose.is_mapping, no_rows()
+        self.result_changed.emit()
+        self.selection_changed.emit()
+
+    def _forget_the_map(self) -> None:
+        for state in self.all:
+            state.strokes = ()
+            self.set_mapped(state, None)
 
     def find(self, identity: str) -> SlideState | None:
         return next((state for state in self.all if state.identity == identity), None)
 
     def add(self, state: SlideState) -> None:
+        state.is_mapping = self._purpose.is_mapping
         self.all.append(state)
         if state.entry.answers and not state.entry.model:  # Its map must stay when another is chosen.
             self.describe(state, model=state.entry.shown_model(self._catalogue.current))
@@ -108,7 +150,7 @@ class OpenSlides:
         old, state.entry = state.entry, entry
         if entry.mpp != old.mpp:
             state.slide = state.slide.with_mpp(entry.mpp)
-            state.result, state.selection = None, no_rows()
+            state.result, state.mapped, state.selection = None, None, no_rows()
             self.scale_changed.emit(state)
             self.result_changed.emit()
             self.selection_changed.emit()
@@ -116,24 +158,33 @@ class OpenSlides:
             self.entry_changed.emit(state)
 
     def set_result(self, state: SlideState, result: TileMap | None) -> None:
-        old, state.result = state.result, result and result.with_guesses(state.guesses)
-        had_selection = len(state.selection) > 0
-        if had_selection and old and result and old.grid == result.grid:  # Rows move as tiles arrive.
+        old, state.result = state.tiles, result and result.with_guesses(state.guesses)
+        self._announce(state, old, self.result_changed)
+
+    def set_mapped(self, state: SlideState, mapped: Mapped | None) -> None:
+        old, state.mapped = state.tiles, mapped
+        self._announce(state, old, self.tiles_changed)
+
+    def _announce(self, state: SlideState, old: JudgedTiles | None, signal: SignalInstance) -> None:
+        """The same places stay selected, though rows move as tiles arrive."""
+        new = state.tiles
+        has_moved = len(state.selection) > 0 and new is not old
+        if has_moved and old and new and old.grid == new.grid:
             middles = old.positions[state.selection] + old.grid.span // 2
-            rows = result.raster[tuple(middles.T)]
+            rows = new.raster[tuple(middles.T)]
             state.selection = rows[rows >= 0].astype(int)
-        else:
+        elif has_moved:
             state.selection = no_rows()
-        self.result_changed.emit()
-        if had_selection:
+        signal.emit()
+        if has_moved:
             self.selection_changed.emit()
 
-    def comparable_results(self) -> dict[SlideState, TileMap]:
+    def comparable_tiles(self) -> dict[SlideState, JudgedTiles]:
         """Those by the active slide's model. Another model's tiles lie in another space."""
-        if not (self.active and self.active.result):
+        if not (self.active and self.active.tiles):
             return {}
-        model = self.active.result.about.card.identity
-        return {s: s.result for s in self.all if s.result and s.result.about.card.identity == model}
+        model = self.active.tiles.model_identity
+        return {s: s.tiles for s in self.all if s.tiles and s.tiles.model_identity == model}
 
     def select(self, chosen: dict[SlideState, np.ndarray]) -> None:
         for state in self.all:

@@ -11,6 +11,7 @@ from napari_lymphoma.viewer.state.jobs import Jobs
 from napari_lymphoma.viewer.state.labelling import Labelling
 from napari_lymphoma.viewer.state.messages import Messages
 from napari_lymphoma.viewer.state.models import ModelChoice
+from napari_lymphoma.viewer.state.purpose import Purpose
 from napari_lymphoma.viewer.state.slides import OpenSlides
 
 
@@ -21,9 +22,14 @@ class Workspace:
         self.messages = Messages()
         self.jobs = Jobs(self.messages)
         self.catalogue = Catalogue(self.jobs.queue, project or data_folder())
-        self.slides = OpenSlides(self.catalogue)
+        self.purpose = Purpose()
+        self.slides = OpenSlides(self.catalogue, self.purpose)
         self.models = ModelChoice(self.catalogue, self.slides, self.jobs.task())
-        self.labelling = Labelling(self.catalogue, self.slides, self.jobs.queue)
+        self.labelling = Labelling(self.catalogue, self.slides, self.purpose, self.jobs.queue)
+
+    def colours(self) -> dict[str, str]:
+        """Of the classes on screen."""
+        return self.catalogue.map_classes if self.purpose.is_mapping else self.models.colours()
 
     def switch_project(self, open_it: Callable[[], Project]) -> None:
         """If it cannot be opened, the one that is open stays as it is."""
@@ -38,6 +44,7 @@ class Workspace:
                 self.jobs.cancel_all()
                 self.slides.close(*self.slides.all)
                 self.messages.tell("")
+                self.purpose.choose("")
                 self.catalogue.switch(project)
 
         self.jobs.queue.submit(work, done)

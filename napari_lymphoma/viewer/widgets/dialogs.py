@@ -37,8 +37,10 @@ def confirm(parent: QWidget, question: str, action: str) -> bool:
     return agreed
 
 
-def confirm_stopping(parent: QWidget, unfinished: list[str], action: str) -> bool:
-    """Before something that ends the running jobs. `unfinished` names those whose work would be lost."""
+def confirm_stopping(parent: QWidget | None, unfinished: list[str], action: str) -> bool:
+    """Before leaving a project. `unfinished` names the jobs whose work would be lost."""
+    if parent and (focused := parent.window().focusWidget()) is not None:
+        focused.clearFocus()  # Saves a note that she is still typing, in the project that it belongs to.
     if not unfinished:
         return True
     question = f"{' and '.join(unfinished).capitalize()} will be stopped, and lost. Your labels are saved."

@@ -13,6 +13,8 @@ from qtpy.QtWidgets import (
     QHBoxLayout,
     QHeaderView,
     QLabel,
+    QListWidget,
+    QListWidgetItem,
     QProgressBar,
     QPushButton,
     QScrollArea,
@@ -161,6 +163,26 @@ class Table(QTableWidget):
         self.setFixedHeight(self.horizontalHeader().sizeHint().height() + self.ROW * len(rows) + scroll + 4)
 
 
+class TickList(QListWidget):
+    """Classes to tick, as tall as its rows."""
+
+    def __init__(self) -> None:
+        super().__init__(styleSheet="QListView::indicator:unchecked { border: 1px solid gray }")
+
+    def ticked(self) -> list[str]:
+        items = map(self.item, range(self.count()))
+        return [item.text() for item in items if item.checkState() == Qt.CheckState.Checked]
+
+    def offer(self, colours: dict[str, str]) -> None:
+        ticked = self.ticked()
+        self.clear()
+        for name, colour in colours.items():
+            item = QListWidgetItem(swatch(colour), name)
+            item.setCheckState(Qt.CheckState.Checked if name in ticked else Qt.CheckState.Unchecked)
+            self.addItem(item)
+        self.setFixedHeight(max(self.sizeHintForRow(0), 0) * min(len(colours), 6) + 8)
+
+
 class Follower:
     """For widgets that show the workspace: their connections end when they are destroyed."""
 
@@ -217,13 +239,16 @@ class Tools(QWidget):
 class ProgressRow(Panel):
     """Shown only while its task runs."""
 
-    def __init__(self, task: Task | None = None, cancel: Callable[[], object] | None = None) -> None:
+    def __init__(
+        self, task: Task | None = None, cancel: Callable[[], object] | None = None, can_cancel: bool = True
+    ) -> None:
         super().__init__()
         self._task: Task | None = None
         self.caption, self._bar = text(), QProgressBar(textVisible=False)
         self.cancel = button("Cancel", cancel or self._cancel)
         self.lay_out(self.caption, row(self._bar, self.cancel))
         self.layout().setContentsMargins(0, 0, 0, 0)
+        self.cancel.setVisible(can_cancel)
         self.hide()
         # Later, because a widget that is shown before it has a parent becomes a window.
         QTimer.singleShot(0, self._refresh)

@@ -1,0 +1,1 @@
+"""Map tissue: the live map, its layer and its panels."""

@@ -1,0 +1,166 @@
+"""Keeping the active slide's tissue map in step with the strokes. There is no button."""
+
+from functools import partial
+
+from psygnal import Signal
+
+from napari_lymphoma.analysis.focus import Focus
+from napari_lymphoma.analysis.tissue_map.mapping import prepare_slide
+from napari_lymphoma.analysis.tissue_map.result import TissueMap
+from napari_lymphoma.base.errors import LymphomaError
+from napari_lymphoma.models.tissue_map.model import TissueModel
+from napari_lymphoma.project import tissue_work
+from napari_lymphoma.project.project import Project
+from napari_lymphoma.training.tissue_map.teaching import TooFewClassesError, scored
+from napari_lymphoma.viewer.state.jobs import Run
+from napari_lymphoma.viewer.state.slides import Mapped, SlideState
+from napari_lymphoma.viewer.state.workspace import Workspace
+
+
+def _make_first_map(project: Project) -> None:
+    if project.tissue_maps.current is None:
+        project.tissue_maps.choose(project.tissue_maps.create())
+
+
+def _summed_up(found: TissueMap) -> TissueMap:
+    """These are cached, so working them out on a worker keeps that off the GUI thread."""
+    _ = found.areas(), found.patches.raster
+    return found
+
+
+class Mapping:
+    changed = Signal()
+    settled = Signal()
+    """The map is scored and stored, and the strokes have not changed since."""
+
+    def __init__(self, workspace: Workspace, focus: Focus = lambda: None) -> None:
+        self._slides, self._catalogue, self._purpose = (
+            workspace.slides,
+            workspace.catalogue,
+            workspace.purpose,
+        )
+        self._labelling, self._models, self._queue = (
+            workspace.labelling,
+            workspace.models,
+            workspace.jobs.queue,
+        )
+        self._focus = focus
+        self.task = workspace.jobs.task(urgent=True)
+        self.shown: TissueMap | None = None
+        """Of the active slide. While it fills in, the map before it is in the places not yet reached."""
+        self.model: TissueModel | None = None
+        self.is_scored = False
+        self.problem = ""
+        """Why there is no map."""
+        self._subject: object = None
+        self._given: object = None
+        self._purpose.changed.connect(self._on_purpose)
+        self._catalogue.map_switched.connect(self._on_switch)
+        self._labelling.changed.connect(self._on_strokes)
+        slides = self._slides
+        for signal in (slides.active_changed, slides.entry_changed, self._catalogue.maps_changed):
+            signal.connect(self._follow)
+
+    def _on_purpose(self) -> None:
+        if self._purpose.is_mapping:
+            self._catalogue.change(_make_first_map)
+        self._follow()
+
+    def _on_switch(self) -> None:
+        self.model = None
+        if self._purpose.is_mapping and not self._catalogue.current_map:  # She has deleted the last.
+            self._catalogue.change(_make_first_map)
+        self._follow()
+
+    def _on_strokes(self) -> None:
+        """Another slide's strokes may have changed, which only reading them all would show."""
+        self._given = None
+        self._follow()
+
+    def _follow(self) -> None:
+        catalogue = self._catalogue
+        state = self._slides.active if self._purpose.is_mapping and catalogue.current_map else None
+        subject = state and (state, state.slide, catalogue.current_map)
+        if subject != self._subject:  # At once: one slide's map must never lie on another.
+            self._subject, self._given, self.problem = subject, None, ""
+            self.task.cancel()
+            self._show(state.mapped.found if state and state.mapped else None)
+        if state is None or self._labelling.pending:  # The end of that edit brings us back.
+            return
+        entry = state.entry
+        given = (
+            catalogue.maps[catalogue.current_map],
+            dict(catalogue.map_classes),
+            entry.mask_digest,
+            entry.case,
+        )
+        if given != self._given:
+            self._given = given
+            self._start(state)
+
+    def _show(self, found: TissueMap | None) -> None:
+        self.shown = found
+        self.changed.emit()
+
+    def _set_model(self, model: TissueModel, is_scored: bool) -> None:
+        self.model, self.is_scored, self.problem = model, is_scored, ""
+        self.changed.emit()
+
+    def _set_whole(self, state: SlideState, mapped: Mapped) -> None:
+        if mapped != state.mapped:
+            self._slides.set_mapped(state, mapped)
+        self._show(mapped.found)
+
+    def _set_problem(self, state: SlideState, problem: str, has_model: bool) -> None:
+        self.problem, self.model = problem, self.model if has_model else None
+        self._slides.set_mapped(state, None)
+        self._show(None)
+
+    def _start(self, state: SlideState) -> None:
+        project, slide, device, earlier = state.project, state.slide, self._models.device, self.shown
+        stored = project.tissue_maps[self._catalogue.current_map]
+        opened = {each.identity: each.slide for each in self._slides.all}
+        known = self.model if self.is_scored else None
+
+        def taught(run: Run) -> tuple[TissueModel, bool]:
+            """With its score, if the strokes are as they were when that was worked out."""
+            model = tissue_work.teach(project, stored, opened=opened, device=device, progress=run)
+            if known and known.card.identity == model.card.identity:
+                return model.with_scores(known.card.scores), True
+            return model, bool(model.card.scores)
+
+        def make_map(run: Run, model: TissueModel, is_scored: bool) -> None:
+            entry = project.entry(slide)
+            found = tissue_work.map_slide(
+                project, stored, model, slide, entry, device=device, progress=run, focus=self._focus,
+                on_update=lambda so_far: run.post(self._show, so_far.over(earlier)),
+            )  # fmt: skip
+            run.post(self._show, found)
+            run.post(self._set_whole, state, Mapped(found := _summed_up(found), model))
+            if not is_scored:
+                model = scored(model, run)
+                found = _summed_up(found.with_model(model.card, model.recipe.smallest_um))
+                run.post(self._set_model, model, True)
+                run.post(self._set_whole, state, Mapped(found, model))
+            tissue_work.keep(project, stored, entry, found)
+
+        def work(run: Run) -> None:
+            self._queue.wait()  # A mask that was painted a moment ago counts.
+            has_model, problem = False, partial(run.post, self._set_problem, state)
+            try:
+                try:
+                    model, is_scored = taught(run)
+                except TooFewClassesError as error:
+                    problem(str(error), False)
+                    extractor = tissue_work.extractor_of(stored, run)
+                    prepare_slide(slide, extractor, project.mask(slide), device, run, self._focus)
+                    return
+                has_model = True
+                run.post(self._set_model, model, is_scored)
+                make_map(run, model, is_scored)
+            except (
+                LymphomaError
+            ) as error:  # It stays in the panel, where a banner would come with each stroke.
+                problem(str(error), has_model)
+
+        self.task.start(work, lambda _: self.settled.emit())
