@@ -9,7 +9,7 @@ from napari_lymphoma.analysis.tiles.heatmap import Heatmap
 from napari_lymphoma.analysis.tissue_map.cells import FIRST_CLASS
 from napari_lymphoma.analysis.tissue_map.result import TissueMap
 from napari_lymphoma.base.progress import Progress, Step, silent
-from napari_lymphoma.base.threads import map_ahead
+from napari_lymphoma.base.threads import map_ahead, one_blas_thread
 from napari_lymphoma.features.dense.extractor import SlideFeatures
 from napari_lymphoma.features.dense.layout import blocks_with, cells_of
 from napari_lymphoma.models.tissue_map.model import TissueModel
@@ -32,6 +32,7 @@ def paint_heat(
     wanted, (top, left) = wanted & (found.found >= FIRST_CLASS), heatmap.corner
     places = blocks_with(wanted)
     with (
+        one_blas_thread(),
         SlideFeatures(slide, model.extractor, device) as features,
         closing(map_ahead(lambda place: model.head.gradcam(features.block(place)), places)) as maps,
     ):

@@ -13,7 +13,7 @@ from napari_lymphoma.analysis.tissue_map.patches import PATCH, is_patch, middles
 from napari_lymphoma.analysis.tissue_map.result import TissueMap, TissueProvenance
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Progress, Step, silent
-from napari_lymphoma.base.threads import map_ahead
+from napari_lymphoma.base.threads import map_ahead, one_blas_thread
 from napari_lymphoma.features import cache
 from napari_lymphoma.features.dense.cover import tissue_cover
 from napari_lymphoma.features.dense.extractor import DenseExtractor, SlideFeatures
@@ -23,10 +23,11 @@ from napari_lymphoma.models.tissue_map.model import TissueModel
 from napari_lymphoma.models.tissue_map.taught import slide_key
 from napari_lymphoma.slides.grid import Grid
 from napari_lymphoma.slides.slide import Slide
+from napari_lymphoma.slides.source import Box
 from napari_lymphoma.slides.tissue import Tissue
 from napari_lymphoma.training.tissue_map.lessons import cells_under
 
-UPDATE_SECONDS = 0.3
+UPDATE_SECONDS = 0.6
 MOST_TIME_ON_UPDATES = 0.2
 """The share of the run. A snapshot of a large slide is slow."""
 
@@ -36,6 +37,13 @@ def _places(wanted: np.ndarray, grid: Grid, focus: Focus) -> tuple[Iterator[Plac
     places = blocks_with(wanted)
     in_order = blocks_in_order(grid, np.array(places) * BLOCK, BLOCK, focus) if places else ()
     return (places[n] for (n,) in in_order), len(places)
+
+
+def _is_in_view(place: Place, grid: Grid, view: Box | None) -> bool:
+    if view is None:
+        return False
+    x, y, _, _ = grid.boxes(np.array([place]) * BLOCK)[0].tolist()
+    return all(Box(x - view.x, y - view.y, BLOCK * grid.step[0], BLOCK * grid.step[1]).clipped(*view[2:])[2:])
 
 
 class _Sheet:
@@ -149,11 +157,14 @@ def map_tissue(
             return place, grid, *model.head.read_block(block), block.unreadable
 
         sheet, due = _Sheet(cover, wanted, model.off_mask), time.monotonic() + UPDATE_SECONDS
-        with closing(map_ahead(work, places)) as results:
+        was_in_view = False
+        with one_blas_thread(), closing(map_ahead(work, places)) as results:
             for done, read in enumerate(results, 1):
                 sheet.enter(*read)
                 progress(Step("Mapping", done, total))
-                if on_update and done < total and (now := time.monotonic()) >= due:
+                now, is_in_view = time.monotonic(), _is_in_view(read[0], grid, focus())
+                has_left_view, was_in_view = was_in_view and not is_in_view, is_in_view
+                if on_update and done < total and (has_left_view or now >= due):
                     on_update(sheet.as_map(about))
                     due = now + max(UPDATE_SECONDS, (time.monotonic() - now) / MOST_TIME_ON_UPDATES)
     cache.prune()

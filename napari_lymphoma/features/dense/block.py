@@ -4,7 +4,7 @@ A cell's vector has two halves: its own features, then the same features average
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -29,12 +29,11 @@ class Plane(NamedTuple):
         step = np.maximum(high - low, 1e-12) / np.iinfo(dtype).max
         return cls(np.rint((values - low) / step).astype(dtype), low, step.astype(np.float32))
 
-    def times(self, matrix: np.ndarray | None) -> np.ndarray:
+    def values(self) -> np.ndarray:
         values = self.levels.astype(np.float32)
-        if matrix is None:
-            return np.asarray(values * self.step + self.low)
-        flat = values.reshape(-1, len(matrix)) @ (self.step[:, None] * matrix) + self.low @ matrix
-        return np.asarray(flat.reshape(*values.shape[:2], -1))
+        values *= self.step
+        values += self.low
+        return values
 
 
 @cache
@@ -50,6 +49,8 @@ def _resampling(side: int, sigma: float) -> np.ndarray:
 
 def _on_cells(values: np.ndarray, sigma: float) -> np.ndarray:
     side = len(values)
+    if side == SPAN and not sigma:
+        return values[MARGIN:-MARGIN, MARGIN:-MARGIN]
     matrix = _resampling(side, sigma)
     return np.asarray(matrix @ (matrix @ values.reshape(side, -1)).reshape(BLOCK, side, -1))
 
@@ -61,20 +62,27 @@ class Block:
     unreadable: np.ndarray
     """BLOCK x BLOCK: cells whose pixels could not be decoded."""
 
+    @cached_property
+    def _values(self) -> list[np.ndarray]:
+        return [plane.values() for plane in self.planes]
+
     def vectors(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        planes = [plane.times(None) for plane in self.planes]
+        planes = self._values
         return np.hstack([_on_cells(p, sigma)[rows, columns] for sigma in (0, SURROUNDINGS) for p in planes])
 
     def projected(self, matrix: np.ndarray, sigma: float) -> np.ndarray:
         """The features, smoothed, times a matrix. Multiplying first leaves far less to smooth."""
-        total, start = np.zeros((BLOCK, BLOCK, matrix.shape[1]), np.float32), 0
-        for plane in self.planes:
-            total += _on_cells(plane.times(matrix[start : start + len(plane.low)]), sigma)
-            start += len(plane.low)
-        return total
+        by_side: dict[int, np.ndarray] = {}
+        start = 0
+        for values in self._values:
+            side, _, width = values.shape
+            product = values.reshape(-1, width) @ matrix[start : start + width]
+            by_side[side] = by_side.get(side, 0) + product.reshape(side, side, -1)
+            start += width
+        return np.asarray(sum(_on_cells(values, sigma) for values in by_side.values()))
 
     def stain_around(self) -> np.ndarray:
-        return _on_cells(self.planes[0].times(None), SURROUNDINGS)
+        return _on_cells(self._values[0], SURROUNDINGS)
 
     def packed(self) -> bytes:
         return safetensors.numpy.save(

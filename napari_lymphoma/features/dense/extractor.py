@@ -35,6 +35,9 @@ from napari_lymphoma.slides.tissue import check_brightfield
 VERSION = 1
 CONTEXT_PIXELS = 32
 """What the encoder is shown beyond a block, at least."""
+MOST_RECENT = 100
+# A new stroke leaves the cells under the others as they were.
+_RECENT: dict[object, tuple[np.ndarray, np.ndarray]] = {}
 _LOADING = threading.Lock()
 # A cancelled job finishes its blocks while the next one starts, and they must not both compute one.
 _COMPUTING: "WeakValueDictionary[object, threading.Lock]" = WeakValueDictionary()
@@ -92,6 +95,18 @@ class SlideFeatures:
             if not block.unreadable.any():  # It may be readable next time, on a network drive say.
                 self._cache.put_bytes((*place, 0), block.packed())
             return block
+
+    def vectors(self, place: Place, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each (row, column) within a block: its vector, and whether it could be read."""
+        key = self._key, place, cells.tobytes()
+        if (known := _RECENT.get(key)) is None:
+            block, (rows, columns) = self.block(place), cells.T
+            known = block.vectors(rows, columns).astype(np.float16), ~block.unreadable[rows, columns]
+            if len(_RECENT) >= MOST_RECENT:
+                _RECENT.clear()
+            if not block.unreadable.any():
+                _RECENT[key] = known
+        return known
 
     def _computed(self, place: Place) -> Block:
         with _LOADING:

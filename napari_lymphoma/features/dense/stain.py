@@ -12,7 +12,7 @@ import numpy as np
 DENSITY = -np.log((np.arange(256, dtype=np.float32) + 1) / 256)
 DENSITY_BANDS = (0, 0.3, 0.6, 0.9, 1.2, 1.5, 1.85)
 HUE_BANDS = (-0.225, -0.075, 0.075, 0.225, 0.375, 0.525, 0.675)
-GRAINS_UM = (1, 2, 4, 8)
+GRAINS = 4
 STAIN_WIDTH = 55
 
 
@@ -28,28 +28,34 @@ def _shares_above(values: np.ndarray, bands: tuple[float, ...], cells: int) -> I
 
 
 def _grain(values: np.ndarray, cells: int) -> Iterator[np.ndarray]:
-    """The contrast at each size, from chromatin up to a group of nuclei."""
-    finer = values
-    for sigma in GRAINS_UM:
-        side = 6 * sigma + 1
-        coarser = cv2.GaussianBlur(values, (side, side), sigma)
-        detail = cv2.absdiff(finer, coarser)
+    """The contrast at 1, 2, 4 and 8 µm: from chromatin up to a group of nuclei."""
+    for level in range(GRAINS):
+        if level > 1:  # It is blurred enough by now for half the pixels to hold it.
+            values = _pooled(values, len(values) // 2)
+        # A blur of the root of 3 doubles one of 1.
+        coarser = cv2.GaussianBlur(values, (9, 9), np.sqrt(3) if level else 1)
+        detail = cv2.absdiff(values, coarser)
         yield _pooled(detail, cells)
         yield np.sqrt(_pooled(detail * detail, cells))
-        finer = coarser
+        values = coarser
+
+
+def _colour(red: np.ndarray, green: np.ndarray, blue: np.ndarray, cells: int) -> Iterator[np.ndarray]:
+    channels = red, green, blue
+    yield from (_pooled(channel, cells) for channel in channels)
+    yield from (_pooled(one * other, cells) for one, other in combinations_with_replacement(channels, 2))
+    for channel in channels:
+        yield from _shares_above(channel, DENSITY_BANDS, cells)
+    for hue in (green - red, red - blue):
+        yield from _shares_above(hue, HUE_BANDS, cells)
 
 
 def stain_measures(pixels: np.ndarray, cells: int) -> np.ndarray:
     """Square RGB pixels -> cells x cells x `STAIN_WIDTH`."""
-    red, green, blue = channels = [cv2.LUT(channel, DENSITY) for channel in cv2.split(pixels)]
+    densities = [cv2.LUT(channel, DENSITY) for channel in cv2.split(pixels)]
+    # Every other pixel, and not their mean, which would blend a dark nucleus with the gap beside it.
+    red, green, blue = (np.ascontiguousarray(channel[::2, ::2]) for channel in densities)
     # Haematoxylin is the stain that absorbs red, and eosin absorbs green alone.
-    pinkness, blueness = green - red, red - blue
-    measures = [_pooled(channel, cells) for channel in channels]
-    measures += [_pooled(one * other, cells) for one, other in combinations_with_replacement(channels, 2)]
-    for channel in channels:
-        measures += _shares_above(channel, DENSITY_BANDS, cells)
-    for hue in (pinkness, blueness):
-        measures += _shares_above(hue, HUE_BANDS, cells)
-    for values in (red, pinkness):
-        measures += _grain(values, cells)
+    haematoxylin, eosin = densities[0], densities[1] - densities[0]
+    measures = [*_colour(red, green, blue, cells), *_grain(haematoxylin, cells), *_grain(eosin, cells)]
     return np.stack(measures, axis=-1)

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from napari_lymphoma.base.threads import one_blas_thread
 from napari_lymphoma.features.dense.block import SURROUNDINGS, Block
 from napari_lymphoma.features.dense.stain import STAIN_WIDTH
 from napari_lymphoma.models.tissue_map.recipe import TissueRecipe
@@ -26,6 +27,7 @@ FAMILIAR_WITHIN = 9.0
 SAME_LOOK = 2.0
 """Strokes closer than this are one landmark."""
 EMBEDDING_WIDTH = 24
+OWN_SMOOTHING = 0.7
 GRADCAM_SMOOTHING = 0.7
 
 
@@ -92,6 +94,7 @@ class TissueHead:
     """The mean of the classes' means."""
 
     @classmethod
+    @one_blas_thread()
     def fit(cls, cells: TaughtCells, recipe: TissueRecipe) -> Self:
         vectors, weights = cells.vectors.astype(np.float32), cells.weights()
         half = vectors.shape[1] // 2
@@ -152,7 +155,7 @@ class TissueHead:
     def read_block(self, block: Block) -> tuple[Reading, np.ndarray]:
         """As `read` and `embed` of every cell, in reading order, without making their vectors."""
         count, half = len(self.bias), self._half
-        own = block.projected(self.weights[:half], 0).reshape(-1, count)
+        own = block.projected(self.weights[:half], OWN_SMOOTHING).reshape(-1, count)
         around = block.projected(np.hstack([self.weights[half:], self.axes]), SURROUNDINGS)
         around = around.reshape(len(own), -1)
         stain = block.stain_around().reshape(len(own), -1)

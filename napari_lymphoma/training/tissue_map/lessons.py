@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 
 from napari_lymphoma.base.progress import Progress, Step, silent
-from napari_lymphoma.base.threads import map_ahead
+from napari_lymphoma.base.threads import map_ahead, one_blas_thread
 from napari_lymphoma.features.dense.cover import tissue_cover
 from napari_lymphoma.features.dense.extractor import DenseExtractor, SlideFeatures
 from napari_lymphoma.features.dense.layout import BLOCK
@@ -57,11 +57,10 @@ def _vectors_at(
     members = [np.flatnonzero(owner.ravel() == n) for n in range(len(places))]
 
     def read(n: int) -> tuple[np.ndarray, np.ndarray]:
-        block, (rows, columns) = features.block(tuple(places[n].tolist())), (cells[members[n]] % BLOCK).T
-        return block.vectors(rows, columns).astype(np.float16), ~block.unreadable[rows, columns]
+        return features.vectors(tuple(places[n].tolist()), cells[members[n]] % BLOCK)
 
     parts = []
-    with closing(map_ahead(read, range(len(places)))) as results:
+    with one_blas_thread(), closing(map_ahead(read, range(len(places)))) as results:
         for part in results:
             parts.append(part)
             progress(Step("Looking at the strokes", len(parts), len(places)))

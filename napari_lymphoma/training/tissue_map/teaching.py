@@ -28,7 +28,7 @@ from napari_lymphoma.training.tissue_map.lessons import Lesson, read_lesson
 from napari_lymphoma.training.tissue_map.scoring import held_out_scores, score_on
 
 MOST_CELLS = 12_000
-NO_STROKES = "There are no strokes"
+NO_STROKES = "There are no strokes to teach a map."
 CasedLessons = Sequence[tuple[Lesson, str | None]]
 """Each slide's lesson, with its case if that is known."""
 
@@ -108,8 +108,10 @@ def fit_tissue_map(
     classes = cells.classes if cells else ()
     notes = (*notes, *_unused(lessons, classes))
     if cells is None or len(classes) < 2:
-        drawn = f"Only {classes[0]} has strokes" if classes else NO_STROKES
-        raise TooFewClassesError(" ".join([f"{drawn}; a map needs two classes to tell apart.", *notes]))
+        drawn = (
+            f"Only {classes[0]} has strokes; draw a second class to tell it from." if classes else NO_STROKES
+        )
+        raise TooFewClassesError(" ".join([drawn, *notes]))
     if len(classes) > MOST_CLASSES:
         raise LymphomaError(f"There are {len(classes)} classes, past the limit of {MOST_CLASSES} for a map.")
     card = TissueCard(

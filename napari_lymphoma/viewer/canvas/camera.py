@@ -68,6 +68,14 @@ class Camera:
         state = self._slides.active
         return 1 / (self._camera.zoom * display_mpp(state.slide)[0]) if state else 1
 
+    def slide_offset(self, on_screen: np.ndarray) -> np.ndarray:
+        """(right, down) on the screen -> (x, y) in the active slide's pixels."""
+        assert self._slides.active
+        down, across = self._camera.orientation2d
+        signs = 1 if down == "down" else -1, 1 if across == "right" else -1
+        world = self._as_displayed(on_screen[::-1] * signs) / self._camera.zoom
+        return np.asarray(world[::-1] / display_mpp(self._slides.active.slide))
+
     def look_at(self, box: Box, share: float) -> None:
         """Centre a box of the active slide, filling that share of the canvas."""
         if state := self._slides.active:

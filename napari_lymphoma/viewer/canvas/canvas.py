@@ -12,6 +12,7 @@ from napari_lymphoma.viewer.canvas.qt_window import main_window, make_context_cu
 from napari_lymphoma.viewer.canvas.regions import Regions
 from napari_lymphoma.viewer.canvas.selection import Selection
 from napari_lymphoma.viewer.canvas.slide_layers import SlideLayers
+from napari_lymphoma.viewer.canvas.trail import Trail
 from napari_lymphoma.viewer.state.workspace import Workspace
 
 TOGGLE_KEY = "H"
@@ -30,6 +31,7 @@ class Canvas:
         self.overlays = Overlays(viewer, self.pins)
         self.slides = SlideLayers(viewer, workspace, self.overlays, self.pins)
         self.camera = Camera(viewer, slides)
+        self.trail = Trail(viewer, self.camera)
         self.regions = Regions(viewer, slides, self.overlays, self.camera)
         self.selection = Selection(viewer, slides, self.overlays, workspace.jobs.task())
         self.cautions = Cautions(viewer, slides, self.overlays)

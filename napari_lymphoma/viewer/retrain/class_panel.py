@@ -29,7 +29,7 @@ class ClassPanel(Panel):
         self._labelling, self._tools, self._imports = workspace.labelling, tools, imports
         self.list = QListWidget()
         self._listed: list[tuple[str, str]] = []
-        self.list.setMinimumHeight(132)
+        self.list.setFixedHeight(132)  # So that the tools stay put as words come and go under them.
         self.tools = Tools(tools.use, MOVE, **TOOLS)
         self.label_selection = button("Label selection", tools.label_selection, "Selected tiles or outlines")
         self.undo = button("Undo", self._labelling.undo, "On this slide (Ctrl+Z)")

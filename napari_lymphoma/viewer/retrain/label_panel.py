@@ -24,7 +24,7 @@ class LabelPanel(Panel):
         self.brush = SpinBox(label="Brush, in tiles", value=tools.brush_width, min=1, max=25)
         self._forms = form(self.case), form(self.brush)
         self.classes = ClassPanel(workspace, tools, imports, self._forms[1])
-        self.lay_out(self._forms[0], self.classes, text(HELP))
+        self.lay_out(self._forms[0], self.classes, None, text(HELP))
         self.brush.changed.connect(lambda width: setattr(tools, "brush_width", width))
         self.follow(self._show_slide, self._slides.active_changed, self._slides.entry_changed)
         self._show_slide()

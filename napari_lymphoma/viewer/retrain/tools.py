@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import shapely
 from psygnal import Signal
 
 from napari_lymphoma.base.errors import LymphomaError
@@ -155,11 +156,17 @@ class LabelTools:
             self._messages.complain(str(error))
             return
         store, self._labels.is_painting = self._labelling.store, True
+        trail = self._canvas.trail
         try:
-            while event.type != "mouse_release" and self._labels.state is state and self._labels.layer:
-                if not (fresh := brush.move_to(layers.to_pixels(event.position, state.slide))).is_empty:
-                    self._labels.show_stroke(fresh, name)
-                yield
+            with trail.recording(event.pos):
+                while self._labels.state is state and self._labels.layer:
+                    points = trail.take(event.pos, layers.to_pixels(event.position, state.slide))
+                    fresh = shapely.union_all([brush.move_to(point) for point in points])
+                    if event.type == "mouse_release":
+                        break
+                    if not fresh.is_empty:
+                        self._labels.show_stroke(fresh, name)
+                    yield
         finally:
             self._labels.is_painting = False
             if store is self._labelling.store:

@@ -61,11 +61,16 @@ class Task:
         self.step = Step("")
         self._run: Run | None = None
         self._since = (0.0, 0)
+        self._started = 0.0
         self._on_stop: Callable[[], object] | None = None
 
     @property
     def running(self) -> bool:
         return self._run is not None
+
+    @property
+    def seconds_running(self) -> float:
+        return time.monotonic() - self._started
 
     @property
     def seconds_left(self) -> float | None:
@@ -88,7 +93,7 @@ class Task:
         """`on_stop` is called in place of `on_done` if the job fails or is cancelled."""
         self.cancel()
         run = self._run = Run(self._advance, self._urgent)
-        self._on_stop = on_stop
+        self._on_stop, self._started = on_stop, time.monotonic()
 
         def finish(value: Any) -> None:
             self._run = None

@@ -28,6 +28,7 @@ from superqt import QCollapsible
 
 from napari_lymphoma.viewer.state.jobs import Jobs, Task
 
+PATIENCE_SECONDS = 1.5
 Part: TypeAlias = QWidget | Widget | str | None
 """A string becomes a caption, and None a stretch."""
 
@@ -237,10 +238,10 @@ class Tools(QWidget):
 
 
 class ProgressRow(Panel):
-    """Shown only while its task runs."""
+    """Shown only while its task runs. An automatic one, which she did not start, only if it takes a while."""
 
     def __init__(
-        self, task: Task | None = None, cancel: Callable[[], object] | None = None, can_cancel: bool = True
+        self, task: Task | None = None, cancel: Callable[[], object] | None = None, is_automatic: bool = False
     ) -> None:
         super().__init__()
         self._task: Task | None = None
@@ -248,7 +249,8 @@ class ProgressRow(Panel):
         self.cancel = button("Cancel", cancel or self._cancel)
         self.lay_out(self.caption, row(self._bar, self.cancel))
         self.layout().setContentsMargins(0, 0, 0, 0)
-        self.cancel.setVisible(can_cancel)
+        self._patience = PATIENCE_SECONDS * is_automatic
+        self.cancel.setVisible(not is_automatic)
         self.hide()
         # Later, because a widget that is shown before it has a parent becomes a window.
         QTimer.singleShot(0, self._refresh)
@@ -268,7 +270,7 @@ class ProgressRow(Panel):
         self._refresh()
 
     def _refresh(self) -> None:
-        if not (self._task and self._task.running):
+        if not (self._task and self._task.running and self._task.seconds_running >= self._patience):
             self.hide()
             return
         step, left = self._task.step, self._task.seconds_left

@@ -15,7 +15,8 @@ from napari_lymphoma.viewer.widgets.forms import form, show_value
 from napari_lymphoma.viewer.widgets.parts import Panel, ProgressRow, button, row, say, text
 
 NODE_CLASSES = ("Germinal centre", "Mantle zone", "Paracortex", "Capsule", "Fat")
-START = "Add a class for each kind of tissue, and paint a stroke or two inside each. The map follows."
+ADD_CLASSES = "Add a class for each kind of tissue."
+START = "Press Paint, and make a stroke or two inside each class. The map follows from the second class on."
 HELP = (
     "Paint where the map is wrong. 1 to 9 choose a class, Space moves the slide, Esc puts the tool down "
     "and H hides the overlays. Strokes are saved as you go."
@@ -45,7 +46,7 @@ class DrawPanel(Panel):
         self.status, self.score, self.advice, self.readout = text(bold=True), text(), text(bold=True), text()
         self.lay_out(
             self.classes, self.node_classes, row(self.shown, self._forms[1], self.advise), self.advice,
-            self.status, self.score, ProgressRow(self._mapping.task, can_cancel=False), None,
+            self.status, self.score, ProgressRow(self._mapping.task, is_automatic=True), None,
             self.readout, text(HELP),
         )  # fmt: skip
         self.brush.changed.connect(tools.set_brush_pixels)
@@ -88,8 +89,8 @@ class DrawPanel(Panel):
         self.advise.setEnabled(mapped is not None)
         if state is None:
             status = "Open a slide to draw on."
-        elif not has_classes and mapping.problem.startswith(NO_STROKES):
-            status = START
+        elif mapping.problem == NO_STROKES:
+            status = START if has_classes else f"{ADD_CLASSES} {START}"
         else:
             notes = mapping.model.card.notes if mapping.model else ()
             status = " ".join(

@@ -2,7 +2,6 @@
 
 import cv2
 import numpy as np
-from psygnal import Signal
 from qtpy.QtCore import QTimer
 
 from napari_lymphoma.analysis.tissue_map.picture import FILL, overlay_picture
@@ -41,15 +40,15 @@ def _draw_ring(picture: np.ndarray, box: Box, ring: Box) -> None:
 
 
 class TissueLayer:
-    changed = Signal()
-
     def __init__(self, workspace: Workspace, canvas: Canvas, mapping: Mapping) -> None:
         self._slides, self._catalogue, self._mapping = workspace.slides, workspace.catalogue, mapping
         self._overlays, self._camera = canvas.overlays, canvas.camera
         self._drawing = workspace.jobs.task()
         self.fill = FILL
         self._ring: Box | None = None
-        self._drawn: object = None
+        self._wanted: object = None
+        self.drawn: TissueMap | None = None
+        """The map that the layer last had."""
         self._is_behind = False
         self._timer = QTimer(singleShot=True, interval=SETTLE_MS)
         self._timer.timeout.connect(self.draw)
@@ -65,7 +64,7 @@ class TissueLayer:
 
     def _take_away(self) -> None:
         self._drawing.cancel()
-        self._drawn = self._ring = None
+        self._wanted = self._ring = None
         self._overlays.blank(layers.TISSUE_MAP)
         self._timer.start()
 
@@ -92,7 +91,7 @@ class TissueLayer:
         found, state, view = self._found(), self._slides.active, self._camera.view
         if not (found and state and view):
             self._drawing.cancel()
-            self._drawn = None
+            self._wanted = None
             self._overlays.blank(layers.TISSUE_MAP)
             return
         box, colours, fill, ring = (
@@ -103,15 +102,15 @@ class TissueLayer:
         )
         per_pixel = max(self._camera.screen_pixel, np.sqrt(box.width * box.height / MOST_PIXELS))
         width, height = (max(1, round(side / per_pixel)) for side in box[2:])
-        wanted = found, box, width, colours, fill, ring
-        if not (box.width and box.height) or (
-            wanted == self._drawn and self._overlays.get(layers.TISSUE_MAP)
-        ):
+        wanted = found.about.smallest_um, box, width, colours, fill, ring
+        # By its cells, since the same map comes again with its score.
+        is_drawn = self.drawn and self.drawn.found is found.found and wanted == self._wanted
+        if not (box.width and box.height) or (is_drawn and self._overlays.get(layers.TISSUE_MAP)):
             return
         if self._drawing.running:  # To start again at every move would show nothing until she stops.
             self._is_behind = True
             return
-        self._drawn = wanted
+        self._wanted = wanted
         place = layers.placed(
             box[:2], (box.width / width, box.height / height), layers.display_mpp(state.slide)
         )
@@ -124,7 +123,7 @@ class TissueLayer:
 
         def done(picture: np.ndarray) -> None:
             self._overlays.show(layers.rgba_layer(picture, layers.TISSUE_MAP, place))
-            self.changed.emit()
+            self.drawn = found
             if self._is_behind:
                 self._is_behind = False
                 self.draw()
