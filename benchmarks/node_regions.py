@@ -1,7 +1,7 @@
 """Strokes and held-out regions on lymph-nodes/node-he.tif. They are model-labelled.
 
-Each is (class, radius, points of a brush's path) in level-0 pixels. All three sets were fixed before any
-map was made. The design was chosen on DEVELOPMENT, and TEST is only for the published score.
+Each is (class, radius, points of a brush's path) in level-0 pixels. All but CORRECTIONS were fixed
+before any map was made. The design was chosen on DEVELOPMENT, and TEST is only for the published score.
 """
 
 import shapely
@@ -27,6 +27,11 @@ STROKES: list[Path] = [
     (CAPSULE, 45, [(1550, 5030), (1900, 5220), (2250, 5480)]),
     (FAT, 150, [(7500, 2000), (8300, 3000)]),
     (FAT, 150, [(1000, 6000), (2000, 6500)]),
+]
+# Added after looking at the first map, as a user would, on two places that it took for germinal centres.
+CORRECTIONS: list[Path] = [
+    (PARACORTEX, 50, [(2040, 4700), (2060, 4950)]),
+    (CAPSULE, 45, [(13960, 3230), (14040, 3450)]),
 ]
 DEVELOPMENT: list[Path] = [
     (CENTRE, 75, [(5475, 2490)]),

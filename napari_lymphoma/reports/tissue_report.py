@@ -5,10 +5,9 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from napari_lymphoma.analysis.tiles.findings import percent
 from napari_lymphoma.analysis.tiles.overlay import Colours
 from napari_lymphoma.analysis.tissue_map.picture import colours_of, fitted, overlay_picture
-from napari_lymphoma.analysis.tissue_map.result import UNPAINTED, TissueMap
+from napari_lymphoma.analysis.tissue_map.result import UNPAINTED, TissueMap, share_text
 from napari_lymphoma.models.tissue_map.model import TissueModel
 from napari_lymphoma.reports.figure import add_titles, data_uri, slide_figure
 from napari_lymphoma.reports.pages import write_page
@@ -25,7 +24,7 @@ def tissue_figure(
     overlay = overlay_picture(found, box, fitted(box, OVERLAY_SIDE), colours)
     axes.imshow(overlay, extent=(x, x + width, y + height, y), aspect=axes.get_aspect())
     areas, shares, palette = found.areas(), found.shares(), colours_of(found, colours) | {UNPAINTED: "none"}
-    captions = [f"{name}: {areas[name]:.3g} mm² ({percent(shares[name])})" for name in palette]
+    captions = [f"{name}: {areas[name]:.3g} mm² ({share_text(shares[name])})" for name in palette]
     handles = [Patch(facecolor=colour, edgecolor="grey") for colour in palette.values()]
     figure.legend(handles, captions, loc="outside right center", frameon=False)
     if titled:
@@ -44,6 +43,6 @@ def write_tissue_report(
         title=slide.name,
         found=found,
         overview=data_uri(tissue_figure(slide, found, colours, titled=False)),
-        percent=percent,
+        share_text=share_text,
         facts=model.facts(),
     )

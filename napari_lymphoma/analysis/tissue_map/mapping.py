@@ -49,7 +49,8 @@ def _is_in_view(place: Place, grid: Grid, view: Box | None) -> bool:
 class _Sheet:
     """The head's readings of a slide's cells, as they come in."""
 
-    def __init__(self, cover: np.ndarray, wanted: np.ndarray, off_mask: np.ndarray) -> None:
+    def __init__(self, cover: np.ndarray, wanted: np.ndarray, off_mask: np.ndarray, is_met: bool) -> None:
+        self._is_met = is_met
         self._is_masked, self._wanted, self._off_mask = cover >= 0.5, wanted, off_mask
         self._from_edge = cells.as_levels(abs(2 * cover - 1))
         self._leading, self._runner_up, self._lead, self._strangeness = np.zeros((4, *cover.shape), np.uint8)
@@ -67,7 +68,7 @@ class _Sheet:
         here = box.slices()
         self._leading[here], self._runner_up[here] = inside(reading.leading), inside(reading.runner_up)
         self._lead[here] = cells.as_levels(inside(reading.lead))
-        self._strangeness[here] = cells.as_levels(inside(reading.strangeness))
+        self._strangeness[here] = cells.as_levels(inside(reading.strangeness(self._is_met)))
         self._is_read[here], self._is_unreadable[here] = self._wanted[here], inside(unreadable.ravel())
         patches, top, left = middles(inside(embedding)), box.y // PATCH, box.x // PATCH
         self._embedding[top : top + len(patches), left : left + patches.shape[1]] = patches
@@ -156,7 +157,7 @@ def map_tissue(
             block = features.block(place)
             return place, grid, *model.head.read_block(block), block.unreadable
 
-        sheet, due = _Sheet(cover, wanted, model.off_mask), time.monotonic() + UPDATE_SECONDS
+        sheet, due = _Sheet(cover, wanted, model.off_mask, about.is_met), time.monotonic() + UPDATE_SECONDS
         was_in_view = False
         with one_blas_thread(), closing(map_ahead(work, places)) as results:
             for done, read in enumerate(results, 1):

@@ -30,6 +30,13 @@ UNPAINTED = "unfamiliar"
 MOSTLY = 0.5
 
 
+def share_text(share: float) -> str:
+    """Germinal centres may be a fraction of a percent, so small shares get a decimal."""
+    return (
+        f"{share:.1%}" if 0.0005 <= share < 0.0995 else "under 0.1%" if 0 < share < 0.0005 else percent(share)
+    )
+
+
 class TissueProvenance(Record):
     slide: str
     identity: str
@@ -253,7 +260,7 @@ class TissueMap:
     def headline(self) -> str:
         """Each class's area, share and number of regions, with the `details`."""
         parts = [
-            f"{each.name} {each.mm2:.3g} mm² ({percent(each.share)}, {counted(each.regions, 'region')})"
+            f"{each.name} {each.mm2:.3g} mm² ({share_text(each.share)}, {counted(each.regions, 'region')})"
             for each in self.tally()[:-1]
             if each.mm2
         ]

@@ -1,7 +1,4 @@
-"""The features of one block of cells, as they are kept, and the vectors that are made of them.
-
-A cell's vector has two halves: its own features, then the same features averaged over its surroundings.
-"""
+"""The features of one block of cells, as they are kept, and the vectors that are made of them."""
 
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -12,8 +9,8 @@ import safetensors.numpy
 
 from napari_lymphoma.features.dense.layout import BLOCK, MARGIN, SPAN
 
-SURROUNDINGS = 1.5
-"""The Gaussian's sigma, in cells."""
+SMOOTHING = 0.85
+"""The sigma, in cells, of the Gaussian that averages a cell with its neighbours."""
 
 
 class Plane(NamedTuple):
@@ -66,9 +63,8 @@ class Block:
     def _values(self) -> list[np.ndarray]:
         return [plane.values() for plane in self.planes]
 
-    def vectors(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        planes = self._values
-        return np.hstack([_on_cells(p, sigma)[rows, columns] for sigma in (0, SURROUNDINGS) for p in planes])
+    def vectors(self, rows: np.ndarray, columns: np.ndarray, sigma: float) -> np.ndarray:
+        return np.hstack([_on_cells(values, sigma)[rows, columns] for values in self._values])
 
     def projected(self, matrix: np.ndarray, sigma: float) -> np.ndarray:
         """The features, smoothed, times a matrix. Multiplying first leaves far less to smooth."""
@@ -81,8 +77,8 @@ class Block:
             start += width
         return np.asarray(sum(_on_cells(values, sigma) for values in by_side.values()))
 
-    def stain_around(self) -> np.ndarray:
-        return _on_cells(self._values[0], SURROUNDINGS)
+    def smoothed_stain(self) -> np.ndarray:
+        return _on_cells(self._values[0], SMOOTHING)
 
     def packed(self) -> bytes:
         return safetensors.numpy.save(

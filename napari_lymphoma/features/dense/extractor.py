@@ -12,7 +12,7 @@ import numpy as np
 from safetensors import SafetensorError
 
 from napari_lymphoma.features.cache import FeatureCache
-from napari_lymphoma.features.dense.block import Block, Plane
+from napari_lymphoma.features.dense.block import SMOOTHING, Block, Plane
 from napari_lymphoma.features.dense.encoding import STRIDE, dense_runner
 from napari_lymphoma.features.dense.layout import (
     BLOCK,
@@ -37,7 +37,7 @@ CONTEXT_PIXELS = 32
 """What the encoder is shown beyond a block, at least."""
 MOST_RECENT = 100
 # A new stroke leaves the cells under the others as they were.
-_RECENT: dict[object, tuple[np.ndarray, np.ndarray]] = {}
+_RECENT: dict[object, tuple[np.ndarray, ...]] = {}
 _LOADING = threading.Lock()
 # A cancelled job finishes its blocks while the next one starts, and they must not both compute one.
 _COMPUTING: "WeakValueDictionary[object, threading.Lock]" = WeakValueDictionary()
@@ -96,12 +96,15 @@ class SlideFeatures:
                 self._cache.put_bytes((*place, 0), block.packed())
             return block
 
-    def vectors(self, place: Place, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each (row, column) within a block: its vector, and whether it could be read."""
+    def vectors(self, place: Place, cells: np.ndarray) -> tuple[np.ndarray, ...]:
+        """For each (row, column) within a block: (vector, smoothed vector, whether it could be read)."""
         key = self._key, place, cells.tobytes()
         if (known := _RECENT.get(key)) is None:
             block, (rows, columns) = self.block(place), cells.T
-            known = block.vectors(rows, columns).astype(np.float16), ~block.unreadable[rows, columns]
+            own, smoothed = (
+                block.vectors(rows, columns, sigma).astype(np.float16) for sigma in (0, SMOOTHING)
+            )
+            known = own, smoothed, ~block.unreadable[rows, columns]
             if len(_RECENT) >= MOST_RECENT:
                 _RECENT.clear()
             if not block.unreadable.any():

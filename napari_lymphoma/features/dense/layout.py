@@ -15,7 +15,7 @@ CELL_UM = 16
 BLOCK = 60
 """Cells a side."""
 MARGIN = 4
-"""Cells round a block that are kept with it, so that it needs no neighbour to know its surroundings."""
+"""Cells round a block that are kept with it, so that smoothing it needs no neighbour."""
 SPAN = BLOCK + 2 * MARGIN
 FINEST_MPP = 1.0
 ASSUMED_MPP = 0.5

@@ -47,7 +47,7 @@ def read_tissue_model(archive: ZipFile, index: TissueIndex) -> TissueModel:
     head = TissueHead(**read_arrays(archive, HEAD))
     taught = TaughtCells(index.card.classes, **read_arrays(archive, TAUGHT))
     # Parts that do not fit together fail here, and not on a slide.
-    head.read(taught.vectors[:1])
+    head.read(taught.smoothed[:1])
     counts = len(head.bias), len(index.card.strokes), len(taught.compact().classes)
     if set(counts) != {len(index.card.classes)} or len(set(map(len, taught.arrays().values()))) > 1:
         raise ValueError("its parts have different numbers of classes or cells")

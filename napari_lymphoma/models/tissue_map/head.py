@@ -2,6 +2,9 @@
 
 It is fitted in one step, quickly enough to follow each stroke. With a dozen strokes it did better than
 a logistic head, and being linear it has an exact Grad-CAM.
+
+It is fitted to cells as they are, and applied to cells averaged with their neighbours. Fitted to averages
+it would make a thin class, such as a capsule, too thick, because strokes keep away from borders.
 """
 
 from dataclasses import dataclass
@@ -10,25 +13,21 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from napari_lymphoma.base.threads import one_blas_thread
-from napari_lymphoma.features.dense.block import SURROUNDINGS, Block
+from napari_lymphoma.features.dense.block import SMOOTHING, Block
 from napari_lymphoma.features.dense.stain import STAIN_WIDTH
 from napari_lymphoma.models.tissue_map.recipe import TissueRecipe
 from napari_lymphoma.models.tissue_map.taught import TaughtCells
 
-WITH_SURROUNDINGS = 0.25
-"""The vote of the discriminant that sees a cell's surroundings, against one that sees the cell alone.
-
-Strokes keep away from borders, so the first by itself makes a thin class, such as a capsule, too thick.
-"""
+# Part of a map's identity. Raise it when the same strokes would give another map.
+VERSION = 1
 STAIN_NOISE = 0.03
 """In optical density or as a share. No measure is taken to vary less, however alike her strokes are."""
-FAMILIAR_WITHIN = 9.0
-"""A Mahalanobis distance from the nearest stroke."""
+FAMILIAR_IF_DRAWN_ON, FAMILIAR_ELSEWHERE = 7.0, 5.0
+"""Mahalanobis distances from the nearest stroke. On another slide a small step may be another stain."""
 SAME_LOOK = 2.0
 """Strokes closer than this are one landmark."""
-EMBEDDING_WIDTH = 24
-OWN_SMOOTHING = 0.7
-GRADCAM_SMOOTHING = 0.7
+EMBEDDING_WIDTH, TELLING_WEIGHT = 24, 2
+GRADCAM_SMOOTHING = 0.5
 
 
 class Reading(NamedTuple):
@@ -38,8 +37,12 @@ class Reading(NamedTuple):
     runner_up: np.ndarray
     lead: np.ndarray
     """0 on the border between the two, and 1 for a cell that is typical of the leading class."""
-    strangeness: np.ndarray
-    """Above 1, the cell is unlike anything taught."""
+    distance: np.ndarray
+    """In colour and grain, from the nearest stroke."""
+
+    def strangeness(self, is_drawn_on: bool | np.ndarray) -> np.ndarray:
+        """Above 1, the cell is unlike anything taught. It depends on whether its slide has strokes."""
+        return np.asarray(self.distance / np.where(is_drawn_on, FAMILIAR_IF_DRAWN_ON, FAMILIAR_ELSEWHERE))
 
 
 def _means(vectors: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -63,19 +66,25 @@ def _landmarks(points: np.ndarray) -> np.ndarray:
     return points[kept]
 
 
-def _stain_around(vectors: np.ndarray) -> np.ndarray:
-    return vectors[:, vectors.shape[1] // 2 :][:, :STAIN_WIDTH]
-
-
-def _familiarity(
-    cells: TaughtCells, vectors: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _familiarity(cells: TaughtCells, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(whitening, landmarks). The spread is that within a slide, or a second stain would excuse a third."""
-    stain, groups = _stain_around(vectors), cells.class_on_slide()
+    stain, groups = cells.smoothed[:, :STAIN_WIDTH].astype(np.float32), cells.class_on_slide()
     spread = _covariance(stain - _means(stain, groups, weights)[groups], weights)
     whitening = np.linalg.cholesky(np.linalg.inv(spread + STAIN_NOISE**2 * np.eye(STAIN_WIDTH)))
     strokes = np.unique(cells.stroke, return_inverse=True)[1]
     return whitening, _landmarks(_means(stain, strokes, weights) @ whitening)
+
+
+def _embedding_axes(
+    correlation: np.ndarray, offsets: np.ndarray, directions: np.ndarray, shrinkage: np.ndarray
+) -> np.ndarray:
+    """The directions that tell her classes apart, then the main ones, in which she may find others."""
+    gaps, mixes = np.linalg.eigh(offsets @ directions)
+    count = min(len(offsets) - 1, EMBEDDING_WIDTH // 3)
+    telling = directions @ mixes[:, -count:] / np.sqrt(np.maximum(gaps[-count:], 1e-6))
+    trust = 1 / np.sqrt(1 + shrinkage)  # As far as the classifier trusts each feature.
+    main = np.linalg.eigh(correlation * np.outer(trust, trust))[1][:, count - EMBEDDING_WIDTH :]
+    return np.hstack([TELLING_WEIGHT * telling, main * trust[:, None]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +98,7 @@ class TissueHead:
     landmarks: np.ndarray
     """The whitened stain measures of the strokes."""
     axes: np.ndarray
-    """A cell's surroundings -> a short vector, for t-SNE."""
+    """A vector -> a short one, for t-SNE."""
     centre: np.ndarray
     """The mean of the classes' means."""
 
@@ -97,7 +106,6 @@ class TissueHead:
     @one_blas_thread()
     def fit(cls, cells: TaughtCells, recipe: TissueRecipe) -> Self:
         vectors, weights = cells.vectors.astype(np.float32), cells.weights()
-        half = vectors.shape[1] // 2
         means = _means(vectors, cells.label, weights)
         centre = means.mean(0)
         within = _covariance(vectors - means[cells.label], weights)
@@ -106,11 +114,9 @@ class TissueHead:
         spread = np.sqrt(within.diagonal())
         spread = spread + 0.05 * np.median(spread) + 1e-4
         correlation, offsets = within / np.outer(spread, spread), (means - centre) / spread
-        is_stain = np.arange(2 * half) % half < STAIN_WIDTH
+        is_stain = np.arange(len(spread)) < STAIN_WIDTH
         shrinkage = np.where(is_stain, recipe.stain_shrinkage, recipe.encoder_shrinkage)
-        shrunk = correlation + np.diag(shrinkage)
-        directions = WITH_SURROUNDINGS * np.linalg.solve(shrunk, offsets.T)
-        directions[:half] += (1 - WITH_SURROUNDINGS) * np.linalg.solve(shrunk[:half, :half], offsets.T[:half])
+        directions = np.linalg.solve(correlation + np.diag(shrinkage), offsets.T)
 
         products = offsets @ directions
         own = products.diagonal()
@@ -118,16 +124,9 @@ class TissueHead:
         class_weights = directions / spread[:, None]
         bias = -own / 2 - centre @ class_weights
 
-        # The embedding trusts each feature as far as the classifier does.
-        trust = 1 / np.sqrt(1 + shrinkage[half:])
-        total = (correlation + offsets.T @ offsets / len(offsets))[half:, half:] * np.outer(trust, trust)
-        axes = np.linalg.eigh(total)[1][:, -EMBEDDING_WIDTH:] * (trust / spread[half:])[:, None]
-        arrays = class_weights, bias, separation, *_familiarity(cells, vectors, weights), axes, centre
+        axes = _embedding_axes(correlation, offsets, directions, shrinkage) / spread[:, None]
+        arrays = class_weights, bias, separation, *_familiarity(cells, weights), axes, centre
         return cls(*(np.ascontiguousarray(array, np.float32) for array in arrays))
-
-    @property
-    def _half(self) -> int:
-        return len(self.weights) // 2
 
     def _leads(self, scores: np.ndarray, label: np.ndarray) -> np.ndarray:
         """Of each cell's `label` over every other class."""
@@ -140,35 +139,30 @@ class TissueHead:
         leads, points = self._leads(scores, leading), stain @ self.whitening
         nearest = ((self.landmarks**2).sum(1) - 2 * points @ self.landmarks.T).min(1)
         distance = np.sqrt(np.maximum(nearest + (points**2).sum(1), 0))
-        return Reading(leading, leads.argmin(1), leads.min(1), distance / FAMILIAR_WITHIN)
+        return Reading(leading, leads.argmin(1), leads.min(1), distance)
 
-    def read(self, vectors: np.ndarray) -> Reading:
-        vectors = vectors.astype(np.float32)
-        return self._reading(vectors @ self.weights + self.bias, _stain_around(vectors))
+    def read(self, smoothed: np.ndarray) -> Reading:
+        vectors = smoothed.astype(np.float32)
+        return self._reading(vectors @ self.weights + self.bias, vectors[:, :STAIN_WIDTH])
 
-    def embed(self, vectors: np.ndarray) -> np.ndarray:
-        return self._embedding(vectors[:, self._half :].astype(np.float32) @ self.axes)
+    def embed(self, smoothed: np.ndarray) -> np.ndarray:
+        return self._embedding(smoothed.astype(np.float32) @ self.axes)
 
     def _embedding(self, projected: np.ndarray) -> np.ndarray:
-        return np.asarray((projected - self.centre[self._half :] @ self.axes).clip(-6e4, 6e4), np.float16)
+        return np.asarray((projected - self.centre @ self.axes).clip(-6e4, 6e4), np.float16)
 
     def read_block(self, block: Block) -> tuple[Reading, np.ndarray]:
         """As `read` and `embed` of every cell, in reading order, without making their vectors."""
-        count, half = len(self.bias), self._half
-        own = block.projected(self.weights[:half], OWN_SMOOTHING).reshape(-1, count)
-        around = block.projected(np.hstack([self.weights[half:], self.axes]), SURROUNDINGS)
-        around = around.reshape(len(own), -1)
-        stain = block.stain_around().reshape(len(own), -1)
-        return self._reading(own + around[:, :count] + self.bias, stain), self._embedding(around[:, count:])
+        count, stain = len(self.bias), block.smoothed_stain().reshape(-1, STAIN_WIDTH)
+        both = block.projected(np.hstack([self.weights, self.axes]), SMOOTHING).reshape(len(stain), -1)
+        return self._reading(both[:, :count] + self.bias, stain), self._embedding(both[:, count:])
 
     def gradcam(self, block: Block) -> np.ndarray:
-        """Class x row x column: each cell's own features times the gradient of the class's lead.
+        """Class x row x column: each cell's features times the gradient of the class's lead.
 
-        A cell counts once for itself and, in all, once among its neighbours' surroundings, so the
-        gradient is the sum of the two halves of the weights. 1 is a cell that is typical of the class.
+        That gradient is the weights themselves. 1 is a cell that is typical of the class.
         """
-        gradient = self.weights[: self._half] + self.weights[self._half :]
-        scores = block.projected(gradient, GRADCAM_SMOOTHING) + self.bias
+        scores = block.projected(self.weights, GRADCAM_SMOOTHING) + self.bias
         flat = scores.reshape(-1, len(self.bias))
         leads = [self._leads(flat, np.full(len(flat), label)).min(1) for label in range(len(self.bias))]
         return np.maximum(leads, 0).reshape(-1, *scores.shape[:2])

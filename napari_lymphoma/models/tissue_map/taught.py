@@ -19,6 +19,8 @@ def slide_key(identity: str) -> int:
 class TaughtCells:
     classes: tuple[str, ...]
     vectors: np.ndarray
+    smoothed: np.ndarray
+    """The same, averaged with the neighbouring cells', as the map reads them."""
     label: np.ndarray
     """An index into `classes`."""
     stroke: np.ndarray

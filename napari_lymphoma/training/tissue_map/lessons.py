@@ -49,14 +49,12 @@ def cells_under(area: shapely.Geometry, grid: Grid) -> np.ndarray:
     return np.array([grid.position_at(*area.representative_point().coords[0])])
 
 
-def _vectors_at(
-    features: SlideFeatures, cells: np.ndarray, progress: Progress
-) -> tuple[np.ndarray, np.ndarray]:
-    """(vectors, which of them could be read)."""
+def _vectors_at(features: SlideFeatures, cells: np.ndarray, progress: Progress) -> tuple[np.ndarray, ...]:
+    """As `SlideFeatures.vectors`, for cells anywhere on the slide."""
     places, owner = np.unique(cells // BLOCK, axis=0, return_inverse=True)
     members = [np.flatnonzero(owner.ravel() == n) for n in range(len(places))]
 
-    def read(n: int) -> tuple[np.ndarray, np.ndarray]:
+    def read(n: int) -> tuple[np.ndarray, ...]:
         return features.vectors(tuple(places[n].tolist()), cells[members[n]] % BLOCK)
 
     parts = []
@@ -65,8 +63,7 @@ def _vectors_at(
             parts.append(part)
             progress(Step("Looking at the strokes", len(parts), len(places)))
     in_order = np.argsort(np.concatenate(members))
-    vectors, is_readable = (np.concatenate(column)[in_order] for column in zip(*parts, strict=True))
-    return vectors, is_readable
+    return tuple(np.concatenate(column)[in_order] for column in zip(*parts, strict=True))
 
 
 def read_lesson(
@@ -99,11 +96,12 @@ def read_lesson(
         most = int(np.clip(MOST_OF_A_SLIDE // len(under), 1, MOST_OF_A_STROKE))
         samples = [found[evenly(len(found), most)] for found in under]
         stroke_of, cells = np.repeat(np.arange(len(under)), list(map(len, samples))), np.concatenate(samples)
-        vectors, is_readable = _vectors_at(features, cells, progress)
+        vectors, smoothed, is_readable = _vectors_at(features, cells, progress)
     key = np.full(len(cells), slide_key(slide.identity))
     taught = TaughtCells(
         classes,
         vectors,
+        smoothed,
         label=np.array(labels)[stroke_of],
         stroke=stroke_of,
         stroke_size=np.array(list(map(len, under)))[stroke_of],

@@ -31,10 +31,11 @@ def _places(cells: TaughtCells) -> np.ndarray:
     return np.asarray(connected_components(links, directed=False)[1][cells.stroke])
 
 
-def _answers(head: TissueHead, vectors: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _answers(head: TissueHead, taught: TaughtCells, tested: TaughtCells, labels: np.ndarray) -> np.ndarray:
     """`labels` has the number that each of the head's classes is to be given."""
-    reading = head.read(vectors)
-    return np.where(reading.strangeness > 1, UNPAINTED, labels[reading.leading])
+    reading = head.read(tested.smoothed)
+    is_strange = reading.strangeness(np.isin(tested.slide, taught.slide)) > 1
+    return np.where(is_strange, UNPAINTED, labels[reading.leading])
 
 
 def _score(cells: TaughtCells, answers: np.ndarray, groups: np.ndarray, split: Split) -> TissueScore | None:
@@ -68,8 +69,8 @@ def _cross_validated(
         known = np.unique(cells.label[folds != fold])
         test = (folds == fold) & np.isin(cells.label, known)
         if len(known) > 1 and test.any():
-            head = TissueHead.fit(cells.take(folds != fold).compact(), recipe)
-            answers[test] = _answers(head, cells.vectors[test], known)
+            rest = cells.take(folds != fold).compact()
+            answers[test] = _answers(TissueHead.fit(rest, recipe), rest, cells.take(test), known)
     return _score(cells, answers, groups, split)
 
 
@@ -91,7 +92,7 @@ def score_on(model: TissueModel, regions: TaughtCells) -> TissueScore:
     test = is_new & ~np.isin(places, places[~is_new])
     answers = np.full(len(cells), NOT_TESTED)
     if test.any():
-        answers[test] = _answers(model.head, cells.vectors[test], np.arange(len(model.classes)))
+        answers[test] = _answers(model.head, model.taught, cells.take(test), np.arange(len(model.classes)))
     is_met = np.isin(cells.slide[test], model.taught.slide).any()
     score = _score(cells, answers, *((places, "regions") if is_met else (cells.slide, "slides")))
     if score is None:

@@ -19,7 +19,7 @@ from napari_lymphoma.features.encoder import Encoder
 from napari_lymphoma.features.specs import FoundationSpec
 from napari_lymphoma.models.model_file import bundled_model
 from napari_lymphoma.models.tissue_map.card import MOST_CLASSES, TissueCard, TissueScore
-from napari_lymphoma.models.tissue_map.head import TissueHead
+from napari_lymphoma.models.tissue_map.head import VERSION, TissueHead
 from napari_lymphoma.models.tissue_map.model import TissueModel
 from napari_lymphoma.models.tissue_map.recipe import TissueRecipe
 from napari_lymphoma.models.tissue_map.taught import TaughtCells
@@ -83,7 +83,7 @@ def _unused(lessons: CasedLessons, classes: Sequence[str]) -> list[str]:
 
 
 def _identity(cells: TaughtCells, recipe: TissueRecipe, extractor: DenseExtractor) -> str:
-    settings = cells.classes, extractor.identity, recipe.stain_shrinkage, recipe.encoder_shrinkage
+    settings = VERSION, cells.classes, extractor.identity, recipe.stain_shrinkage, recipe.encoder_shrinkage
     digest = hashlib.sha256(repr(settings).encode())
     for array in cells.arrays().values():
         digest.update(np.ascontiguousarray(array).data)

@@ -82,7 +82,7 @@ def training_points(model: Model | TissueModel) -> tuple[np.ndarray, np.ndarray]
     if isinstance(model, Model):
         return model.head.embed(model.memory.vectors), model.memory.rows.label
     cells = model.taught.thinned(MOST_TAUGHT)
-    return model.head.embed(cells.vectors), cells.label
+    return model.head.embed(cells.smoothed), cells.label
 
 
 @dataclass(frozen=True, eq=False)

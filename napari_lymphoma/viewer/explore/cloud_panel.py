@@ -105,6 +105,8 @@ class CloudPanel(Panel):
                 each.marker,
                 color=each.colour,
                 ms=size,
+                # A small class lies over a large one, and the training tiles behind them all.
+                zorder=1 if each.marker == "+" else 2 + 1 / (2 + len(each.points)),
                 alpha=0.3 if each.marker == "+" else 1,
             )[0]
             for each in series

@@ -3,8 +3,7 @@
 from magicgui.widgets import FloatSpinBox
 from qtpy.QtWidgets import QListWidget
 
-from napari_lymphoma.analysis.tiles.findings import percent
-from napari_lymphoma.analysis.tissue_map.result import Region, Tally
+from napari_lymphoma.analysis.tissue_map.result import Region, Tally, share_text
 from napari_lymphoma.models.tissue_map.recipe import LARGEST_SMALLEST_UM
 from napari_lymphoma.viewer.retrain.tissue.feature import MapTissue
 from napari_lymphoma.viewer.state.workspace import Workspace
@@ -18,7 +17,7 @@ NO_MAP = "There is no map of this slide yet."
 
 
 def _cells(line: Tally) -> list[str]:
-    return [line.name, f"{line.mm2:.3g}", percent(line.share), str(line.regions)]
+    return [line.name, f"{line.mm2:.3g}", share_text(line.share), str(line.regions)]
 
 
 class AreasPanel(Panel):

@@ -2,7 +2,8 @@
 
 from magicgui.widgets import CheckBox, Slider
 
-from napari_lymphoma.analysis.tiles.findings import percent
+from napari_lymphoma.analysis.tissue_map.result import share_text
+from napari_lymphoma.models.tissue_map.card import TissueCard
 from napari_lymphoma.training.tissue_map.teaching import NO_STROKES
 from napari_lymphoma.viewer.canvas import layers
 from napari_lymphoma.viewer.canvas.canvas import Canvas
@@ -17,10 +18,17 @@ from napari_lymphoma.viewer.widgets.parts import Panel, ProgressRow, button, row
 NODE_CLASSES = ("Germinal centre", "Mantle zone", "Paracortex", "Capsule", "Fat")
 ADD_CLASSES = "Add a class for each kind of tissue."
 START = "Press Paint, and make a stroke or two inside each class. The map follows from the second class on."
+LOW_SCORE = 0.8
+HARD_TEST = "Corrections are where the other strokes fail, so they lower this; it rises as strokes agree."
 HELP = (
     "Paint where the map is wrong. 1 to 9 choose a class, Space moves the slide, Esc puts the tool down "
     "and H hides the overlays. Strokes are saved as you go."
 )
+
+
+def _score_text(card: TissueCard) -> str:
+    is_low = any(score.split == "strokes" and score.accuracy < LOW_SCORE for score in card.scores)
+    return f"{card.headline} {HARD_TEST}" if is_low else card.headline
 
 
 class DrawPanel(Panel):
@@ -43,7 +51,7 @@ class DrawPanel(Panel):
         self.shown = CheckBox(text="Map")
         self.fill = Slider(label="Fill", value=round(100 * layer.fill), min=0, max=70, readout=False)
         self._forms.append(form(self.fill))
-        self.status, self.score, self.advice, self.readout = text(bold=True), text(), text(bold=True), text()
+        self.status, self.score, self.advice, self.readout = text(), text(), text(bold=True), text()
         self.lay_out(
             self.classes, self.node_classes, row(self.shown, self._forms[1], self.advise), self.advice,
             self.status, self.score, ProgressRow(self._mapping.task, is_automatic=True), None,
@@ -79,7 +87,7 @@ class DrawPanel(Panel):
             )
         if not (state and state.mapped and name in (found := state.mapped.found).classes):
             return ""
-        return f"{found.areas()[name]:.3g} mm², {percent(found.shares()[name])}"
+        return f"{found.areas()[name]:.3g} mm², {share_text(found.shares()[name])}"
 
     def _show(self) -> None:
         state, mapping, has_classes = self._slides.active, self._mapping, bool(self._catalogue.map_classes)
@@ -97,8 +105,9 @@ class DrawPanel(Panel):
                 filter(None, [mapping.problem, *notes, *(mapped.found.details if mapped else ())])
             )
         say(self.status, status)
+        self.status.setStyleSheet("" if mapped else "font-weight: bold")
         if mapping.model is None or mapping.is_scored:  # The last score stays until the next is ready.
-            say(self.score, mapping.model.card.headline if mapping.model else "")
+            say(self.score, _score_text(mapping.model.card) if mapping.model else "")
         self.score.setEnabled(mapping.is_scored)
 
     def _show_advice(self, advice: str) -> None:

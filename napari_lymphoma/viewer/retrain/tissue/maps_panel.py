@@ -2,8 +2,7 @@
 
 from qtpy.QtWidgets import QListWidget
 
-from napari_lymphoma.analysis.tiles.findings import percent
-from napari_lymphoma.analysis.tissue_map.result import UNPAINTED
+from napari_lymphoma.analysis.tissue_map.result import UNPAINTED, share_text
 from napari_lymphoma.base.files import safe_name
 from napari_lymphoma.base.text import counted
 from napari_lymphoma.features import foundation
@@ -23,16 +22,16 @@ BUNDLED = ""
 SLOW = "Without a graphics card, a foundation model takes minutes on each slide."
 
 
-def _summary(line: SlideAreas, model: TissueModel | None) -> str:
+def _summary(line: SlideAreas, model: TissueModel | None, problem: str) -> str:
     if line.areas is None:
-        return "Not mapped"
+        return f"Not mapped. {problem}".strip()
     if not (model and line.areas.is_current(line.entry, model)):
-        return "Out of date"
+        return f"Out of date. {problem}".strip()
     total = sum(line.areas.mm2.values()) or 1
     # What is unpainted comes first, since it says how far to trust the rest.
     names = sorted(line.areas.mm2, key=lambda name: name != UNPAINTED)
     return ", ".join(
-        f"{name} {percent(line.areas.mm2[name] / total)}" for name in names if line.areas.mm2[name]
+        f"{name} {share_text(line.areas.mm2[name] / total)}" for name in names if line.areas.mm2[name]
     )
 
 
@@ -50,7 +49,7 @@ class MapsPanel(Panel):
         self.load = button("Load…", self._load, "A saved map, which your strokes then extend")
         self.map_all = button("Map all slides", self._shelf.map_all, "Every slide of the project")
         self.export_all = button("Export all…", self._export_all, "A folder for each slide, and one table")
-        self.slides, self.card = QListWidget(wordWrap=True), text()
+        self.slides, self.card = QListWidget(wordWrap=True, spacing=3), text()
         self.slides.setMinimumHeight(150)
         self._forms = form(self.chosen), form(self.encoder)
         self.lay_out(
@@ -101,7 +100,8 @@ class MapsPanel(Panel):
             self.slides.takeItem(self.slides.count() - 1)
         self.slides.addItems([""] * (len(lines) - self.slides.count()))
         for place, line in enumerate(lines):
-            self.slides.item(place).setText(f"{line.entry.title}\n    {_summary(line, self._mapping.model)}")
+            summary = _summary(line, self._mapping.model, self._shelf.problems.get(line.entry.identity, ""))
+            self.slides.item(place).setText(f"{line.entry.title}\n{summary}")
 
     def _on_encoder(self, name: str) -> None:
         notice = name and f"{foundation.licence_notice(name)} {SLOW}"

@@ -46,6 +46,8 @@ class MapShelf:
         self._catalogue, self._slides, self._models = workspace.catalogue, workspace.slides, workspace.models
         self._messages, self._jobs = workspace.messages, workspace.jobs
         self.running, self.exporting = workspace.jobs.task(), workspace.jobs.task("the export")
+        self.problems: dict[str, str] = {}
+        """Why Map all slides failed on a slide, by its identity."""
         self._catalogue.map_switched.connect(self.running.cancel)
 
     def _change(self, edit: Callable[[ProjectMap], object]) -> None:
@@ -126,6 +128,10 @@ class MapShelf:
         self._messages.tell(" ".join([message, *errors[:MOST_ERRORS_SHOWN]]), error=bool(errors))
         self.slide_mapped.emit()
 
+    def _on_mapped(self, identity: str, problem: str) -> None:
+        self.problems[identity] = problem
+        self.slide_mapped.emit()
+
     def map_all(self) -> None:
         project, device, teach = self._catalogue.project, self._models.device, self._teacher()
         stored = project.tissue_maps[self._catalogue.current_map]
@@ -140,7 +146,7 @@ class MapShelf:
             problems = []
             for done in map_project(project, stored, teach(run), device, give_way):
                 problems.append(done.problem)
-                run.post(self.slide_mapped.emit)
+                run.post(self._on_mapped, done.entry.identity, done.problem)
             return problems
 
         self.running.start(work, lambda problems: self._report(list(filter(None, problems)), len(problems)))
