@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import LINEAR, texture, write_cases
+from helpers import LINEAR, TWO, TWO_STROKES, patchwork, texture, write_cases, write_tiff
 from hypothesis import settings
 
 import napari_lymphoma as nl
@@ -89,3 +89,21 @@ def drawn_model_file(drawn_model, tmp_path_factory):
 @pytest.fixture(scope="session")
 def field():
     return texture("Paracortex", 448, 448, seed=99)
+
+
+@pytest.fixture(scope="session")
+def two(tmp_path_factory):
+    """A slide whose left half is Follicle and whose right half is Paracortex."""
+    return write_tiff(tmp_path_factory.mktemp("two") / "two.tif", patchwork(*TWO))
+
+
+@pytest.fixture(scope="session")
+def tissue_model(two):
+    return nl.train([nl.Sample(two, annotations=TWO_STROKES)], nl.load_recipe("tissue-map"), name="halves")
+
+
+@pytest.fixture(scope="session")
+def tissue_model_file(tissue_model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("map") / "map.lymphoma"
+    nl.save_model(tissue_model, path)
+    return path

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import shapely
 import tifffile
 from PIL import Image
 
+import napari_lymphoma as nl
+from napari_lymphoma.formats.geojson import annotation_features, write_geojson
 from napari_lymphoma.models.recipe import ClassifierSpec
 from napari_lymphoma.slides.synthetic import COMPARTMENTS, draw_cells
 
@@ -41,6 +44,21 @@ def patchwork(*rows, seed=0):
     for letter in set("".join(rows)) - {"."}:
         pixels[letters == letter] = texture(KINDS[letter], width, height, 1000 + seed)[letters == letter]
     return pixels
+
+
+def stroke(name, column, row, columns=1.0, rows=1.0, inset=40):
+    """A rectangle well inside some tiles of a patchwork."""
+    box = shapely.box(column * TILE, row * TILE, (column + columns) * TILE, (row + rows) * TILE)
+    return nl.Annotation(box.buffer(-inset, join_style="mitre"), name)
+
+
+TWO = ("FFFFPPPP", "FFFFPPPP")
+TWO_STROKES = tuple(stroke(KINDS[TWO[0][column]], column, column % 2) for column in (0, 3, 4, 7))
+
+
+def write_strokes(path, strokes):
+    write_geojson(path, annotation_features(strokes, (0, 0)))
+    return path
 
 
 def write_tiff(path, pixels, mpp=0.5, **options):

@@ -5,7 +5,8 @@ The examples run in a folder that holds:
 - `slide.tif`: 3 x 2 tiles of drawn Follicle at 0.5 µm/px, and `slide.geojson` with one outline on it;
 - copies of that slide as `node.svs`, `p1/HE.tif` and `p2/HE.tif`;
 - `cases/`: six drawn cases each of Follicle and Paracortex, with a manifest;
-- `mine.lymphoma`: a model that was trained on them.
+- `mine.lymphoma`: a model that was trained on them;
+- `two.tif`, half Follicle and half Paracortex, `two.geojson` with strokes on it, and their `map.lymphoma`.
 """
 
 import doctest
@@ -17,7 +18,7 @@ from functools import cached_property
 
 import pytest
 import shapely
-from helpers import patchwork, write_tiff
+from helpers import TWO_STROKES, patchwork, write_strokes, write_tiff
 
 import napari_lymphoma as nl
 
@@ -66,7 +67,7 @@ def test_a_public_name_is_documented(name):
 
 
 @pytest.fixture
-def example_folder(tmp_path, monkeypatch, cases, drawn_model_file):
+def example_folder(tmp_path, monkeypatch, cases, drawn_model_file, two, tissue_model_file):
     write_tiff(tmp_path / "slide.tif", patchwork("FFF", "FFF"))
     for copy in (tmp_path / name for name in ("node.svs", "p1/HE.tif", "p2/HE.tif")):
         copy.parent.mkdir(exist_ok=True)
@@ -79,6 +80,9 @@ def example_folder(tmp_path, monkeypatch, cases, drawn_model_file):
     (tmp_path / "slide.geojson").write_text(json.dumps(outline))
     shutil.copytree(cases, tmp_path / "cases")
     shutil.copy(drawn_model_file, tmp_path / "mine.lymphoma")
+    shutil.copy(two, tmp_path)
+    shutil.copy(tissue_model_file, tmp_path)
+    write_strokes(tmp_path / "two.geojson", TWO_STROKES)
     monkeypatch.chdir(tmp_path)
 
 

@@ -9,6 +9,8 @@ import shapely
 
 from napari_lymphoma.slides.annotations import SLIVER, Annotation, resolve_nesting, valid_area
 
+CRUMB = 0.3
+"""Of the thickness of the stroke or the brush, whichever is thinner."""
 ROUNDING = 0.1
 """Pixels. An export rounds its coordinates, and lists them from another corner."""
 
@@ -38,8 +40,23 @@ def _pieces(label: Annotation, area: shapely.Geometry) -> list[Annotation]:
     ]
 
 
+def _thickness(area: shapely.Geometry) -> float:
+    return float(2 * area.area / area.length) if area.length else 0
+
+
+def _without_crumbs(rest: shapely.Geometry, *sources: shapely.Geometry) -> shapely.Geometry:
+    """Going over a stroke by hand leaves shavings of it along the edge, which would go on teaching."""
+    least = CRUMB * min(map(_thickness, sources))
+    return shapely.MultiPolygon(
+        [part for part in shapely.get_parts(valid_area(rest)) if _thickness(part) > least]
+    )
+
+
 def _cut(
-    labels: Sequence[Annotation], new: Sequence[Annotation], erased: shapely.Geometry | None
+    labels: Sequence[Annotation],
+    new: Sequence[Annotation],
+    erased: shapely.Geometry | None,
+    sweeps: bool = False,
 ) -> list[Annotation]:
     """What is left of the labels once other classes, and the eraser, have been over them."""
     tree, left = shapely.STRtree([label.geometry for label in new]), []
@@ -49,7 +66,10 @@ def _cut(
         if erased is not None and erased.intersects(label.geometry):
             cuts.append(erased)
         rest = label.geometry.difference(shapely.union_all(cuts)) if cuts else label.geometry
-        left += _pieces(label, rest) if rest.area < label.geometry.area - SLIVER else [label]
+        if rest.area >= label.geometry.area - SLIVER:
+            left.append(label)
+        else:
+            left += _pieces(label, _without_crumbs(rest, label.geometry, *cuts) if sweeps else rest)
     return left
 
 
@@ -79,6 +99,7 @@ def edited(
     add: Iterable[Annotation] = (),
     remove: Collection[str] = (),
     erase: shapely.Geometry | None = None,
+    sweeps: bool = False,
 ) -> Difference:
     """Remove labels by key, erase an area, and add labels, which replace other classes under them."""
     kept = [label for label in labels if label.key not in remove]
@@ -91,7 +112,7 @@ def edited(
             # Undo goes by key, so no two labels may share one.
             new.append(replace(piece, key=uuid.uuid4().hex) if piece.key in keys else piece)
             keys.add(new[-1].key)
-    after = _cut(kept, new, erase) + [piece for piece in new if not piece.on_grid]
+    after = _cut(kept, new, erase, sweeps) + [piece for piece in new if not piece.on_grid]
     for piece in new:
         if piece.on_grid:
             after = _with_tiles(after, piece)

@@ -6,7 +6,7 @@ Every edit is applied under a lock to what is on disk, so two windows lose nothi
 import json
 import re
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,6 +16,7 @@ import shapely
 from shapely.geometry import shape
 
 from napari_lymphoma.analysis.tiles.overlay import PALETTE, class_colours
+from napari_lymphoma.analysis.tissue_map import picture
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import write_text
 from napari_lymphoma.project.label_edits import Difference, edited
@@ -79,9 +80,10 @@ def _annotations(stored: dict[str, Any]) -> tuple[Annotation, ...]:
 class Labels:
     """Slides are given by identity. Undo and redo are for each slide, and last as long as this object."""
 
-    def __init__(self, project: Path, palette: Sequence[str] = PALETTE) -> None:
+    def __init__(self, project: Path, are_strokes: bool = False) -> None:
         """A tissue map keeps its strokes in the same way, in a folder of its own."""
-        self._project, self._palette = project, palette
+        self._project, self._are_strokes = project, are_strokes
+        self._palette = picture.PALETTE if are_strokes else PALETTE
         self._done: list[_Change] = []
         self._undone: list[_Change] = []
 
@@ -194,7 +196,8 @@ class Labels:
         """Remove labels by key, erase an area, and add labels, which replace other classes under them."""
         add = [label for label in add if not label.predicted]
         with self._locked():
-            if difference := edited(self.read(identity), self._with_known_classes(add), set(remove), erase):
+            stored, add = self.read(identity), self._with_known_classes(add)
+            if difference := edited(stored, add, set(remove), erase, sweeps=self._are_strokes):
                 self._record(_Change({identity: difference}))
 
     def _apply(self, change: _Change) -> None:

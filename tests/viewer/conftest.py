@@ -16,6 +16,7 @@ from napari_lymphoma.viewer.canvas import layers
 from napari_lymphoma.viewer.plugin.assembly import plugin_for
 from napari_lymphoma.viewer.plugin.launch import open_docks
 from napari_lymphoma.viewer.plugin.reader import read_layers
+from napari_lymphoma.viewer.state.purpose import DIAGNOSE
 from napari_lymphoma.viewer.widgets import dialogs
 
 
@@ -105,6 +106,8 @@ class Window(Desk):
 
     def show(self, dock, tab=None):
         self.docks[dock].parent().raise_()
+        if dock == "Retrain" and tab is not None:
+            self.retrain.purposes.buttons[DIAGNOSE].click()
         if tab is not None:
             self.docks[dock].panel.tabs.setCurrentIndex(tab)
         self.settle()

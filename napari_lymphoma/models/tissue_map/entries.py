@@ -4,6 +4,7 @@ from zipfile import ZipFile
 
 from napari_lymphoma.base.schema import Record
 from napari_lymphoma.features.dense.extractor import DenseExtractor
+from napari_lymphoma.features.dense.stain import STAIN_WIDTH
 from napari_lymphoma.features.encoder import Encoder
 from napari_lymphoma.features.specs import FoundationSpec, TimmSpec
 from napari_lymphoma.models.archive import FORMAT_VERSION, INDEX, pack, read_arrays, read_entry
@@ -23,6 +24,8 @@ class TissueIndex(Record):
     recipe: TissueRecipe
     encoder: TimmSpec | FoundationSpec
     tile_size: int
+    encoder_width: int
+    """At one magnification."""
 
 
 def tissue_entries(model: TissueModel) -> dict[str, bytes]:
@@ -30,7 +33,10 @@ def tissue_entries(model: TissueModel) -> dict[str, bytes]:
     assert isinstance(encoder.spec, TimmSpec | FoundationSpec)
     # The encoder's own settings have no path, where the recipe's may.
     recipe = model.recipe.model_copy(update={"encoder": model.recipe.encoder and encoder.spec})
-    index = TissueIndex(card=model.card, recipe=recipe, encoder=encoder.spec, tile_size=encoder.tile_size)
+    width = (len(model.head.weights) - STAIN_WIDTH) // len(recipe.magnifications)
+    index = TissueIndex(
+        card=model.card, recipe=recipe, encoder=encoder.spec, tile_size=encoder.tile_size, encoder_width=width
+    )
     return {
         INDEX: index.model_dump_json(indent=1).encode(),
         WEIGHTS: encoder.weights,
@@ -48,6 +54,8 @@ def read_tissue_model(archive: ZipFile, index: TissueIndex) -> TissueModel:
     taught = TaughtCells(index.card.classes, **read_arrays(archive, TAUGHT))
     # Parts that do not fit together fail here, and not on a slide.
     head.read(taught.smoothed[:1])
+    if len(head.weights) != STAIN_WIDTH + index.encoder_width * len(index.recipe.magnifications):
+        raise ValueError("its classifier does not fit its magnifications")
     counts = len(head.bias), len(index.card.strokes), len(taught.compact().classes)
     if set(counts) != {len(index.card.classes)} or len(set(map(len, taught.arrays().values()))) > 1:
         raise ValueError("its parts have different numbers of classes or cells")

@@ -55,7 +55,7 @@ def keep_result(folder: Path, entry: Entry, found: TissueMap) -> None:
         mm2=found.areas(),
         regions={name: len(found.regions(name)) for name in found.classes},
     )
-    if areas != read_areas(folder) or not (folder / RESULT).exists():
+    if areas != read_areas(folder):
         (folder / AREAS).unlink(missing_ok=True)  # They vouch for the result, so they leave first.
         save_tissue_map(found, folder / RESULT)
         write_text(folder / AREAS, areas.model_dump_json())
@@ -68,4 +68,5 @@ def kept_result(folder: Path, entry: Entry, model: TissueModel) -> TissueMap | N
             found = load_tissue_map(folder / RESULT)
             if found.about.card.identity == model.card.identity:
                 return found.with_model(model.card, model.recipe.smallest_um)
+        (folder / AREAS).unlink(missing_ok=True)
     return None

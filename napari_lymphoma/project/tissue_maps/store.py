@@ -14,7 +14,6 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from napari_lymphoma.analysis.tissue_map.picture import PALETTE
 from napari_lymphoma.base.errors import LymphomaError, first_problem
 from napari_lymphoma.base.files import write_text
 from napari_lymphoma.base.schema import Record
@@ -48,7 +47,7 @@ def _load(path: Path) -> TissueModel:
 class ProjectMap:
     def __init__(self, folder: Path) -> None:
         self.folder, self.identity = folder, folder.name
-        self.strokes = Labels(folder, PALETTE)
+        self.strokes = Labels(folder, are_strokes=True)
         self._inherited = folder / f"inherited{SUFFIX}"
 
     def slide_folder(self, identity: str) -> Path:

@@ -58,7 +58,7 @@ def test_from_drop_to_map_and_export(window, slide, tmp_path, monkeypatch):
     window.press(panel.result.export)
     exported = tmp_path / "slide.tif results/annotations.geojson"
     assert [label.label for label in nl.read_annotations(exported)] == ["Follicle"]
-    window.press(window.retrain.label.undo)
+    window.press(window.retrain.label.classes.undo)
     window.press(panel.result.export)
     assert (exported.exists(), window.errors) == (False, [])
 

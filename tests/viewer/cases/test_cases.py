@@ -1,5 +1,6 @@
 import shutil
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -205,3 +206,20 @@ def test_projects_keep_their_work_apart(desk, small, tmp_path):
     managing.open(tmp_path / "new")
     desk.settle()
     assert (desk.project.name, "project.json" in desk.errors[-1]) == ("copy", True)
+
+
+def test_an_answer_keeps_its_caution_when_its_model_has_gone(window, small, bundled):
+    card = bundled.card.model_copy(update={"identity": "a" * 32, "name": "Gone"})
+    with window.project.open(window.project.add(small[:1])[0]) as slide:
+        window.project.save_result(nl.analyse(slide, replace(bundled, card=card)))
+    window.workspace.catalogue.refresh()
+    window.settle()
+    assert f"Gone: {card.caution}" in window.cases.summary.text()
+
+
+def test_a_note_that_is_being_typed_is_saved_before_a_dropped_project_opens(window, small, tmp_path):
+    first, identity = window.project, window.open(small[0]).identity
+    window.show("Cases")
+    window.key(window.cases.facts["note"], "x")
+    window.open(nl.open_project(tmp_path / "second", create=True).folder)
+    assert (window.project.name, first.entry(identity).note, window.errors) == ("second", "x", [])

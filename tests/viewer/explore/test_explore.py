@@ -4,7 +4,9 @@ from helpers import patchwork, write_tiff
 from matplotlib.backend_bases import MouseEvent
 from qtpy.QtCore import QPoint, Qt
 
+from napari_lymphoma.base.progress import silent
 from napari_lymphoma.viewer.canvas.layers import to_pixels
+from napari_lymphoma.viewer.explore.cloud import make_cloud
 
 pytestmark = pytest.mark.slow
 
@@ -126,3 +128,14 @@ def test_keys_step_through_the_gallery_and_label(window, slide):
         state.result.boxes[tiles[1], :2].tolist(),
     )
     assert state.selection.tolist() == [tiles[2]]
+
+
+def test_two_slides_of_one_name_have_a_colour_each(desk, tmp_path):
+    for folder, rows in (("a", ("FF", "FF")), ("b", ("PP", "PP"))):
+        (tmp_path / folder).mkdir()
+        desk.analysed(write_tiff(tmp_path / folder / "HE.tif", patchwork(*rows)))
+    series = make_cloud(desk.slides.comparable_tiles(), "PCA", None, {}, silent).series("slide", {})
+    assert ([each.text for each in series], len({each.colour for each in series})) == (
+        ["HE.tif", "HE.tif (2)"],
+        2,
+    )

@@ -23,7 +23,7 @@ def test_the_window_fits_a_laptop_and_speaks_her_language(window):
     window.settle()
     state = window.slides.active
     assert state.labels == ()
-    window.press(window.retrain.label.adopt)
+    window.press(window.retrain.label.classes.adopt)
     assert {label.label for label in state.labels} == {"Follicle", "Paracortex", "Sinus"}
     window.press(window.analyse.start)
     window.canvas.camera.fly_to(state, 0)

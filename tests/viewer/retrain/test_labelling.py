@@ -11,7 +11,7 @@ import napari_lymphoma as nl
 from napari_lymphoma.formats.geojson import annotation_features, write_geojson
 from napari_lymphoma.slides.grid import Grid
 from napari_lymphoma.viewer.canvas.layers import area_of, vertices
-from napari_lymphoma.viewer.retrain.tools import tiles_along
+from napari_lymphoma.viewer.retrain.brushes import tiles_along
 
 POINTS = st.tuples(st.floats(0, 999), st.floats(0, 799)).map(np.array)
 
@@ -47,7 +47,7 @@ def test_a_quick_stroke_leaves_no_gap_and_paints_only_under_itself(start, end):
 @pytest.mark.slow
 @pytest.mark.binding
 def test_the_brush_the_lasso_the_eraser_and_undo(window, slide, answer):
-    state, panel = window.open(slide), window.retrain.label
+    state, panel = window.open(slide), window.retrain.label.classes
     window.show("Retrain", 0)
     window.press(panel.tools.buttons["paint"])
     view = window.canvas.camera.view
@@ -196,7 +196,7 @@ def test_save_layers_on_a_slide_with_bounds(window, tmp_path):
         assert np.allclose(window.viewer.layers[-1].translate, window.viewer.layers["Map"].translate)
     labels = state.labels
     window.open(tmp_path / "out.geojson")
-    window.press(window.retrain.label.adopt)
+    window.press(window.retrain.label.classes.adopt)
     assert ([a.geometry.area for a in state.labels], window.errors) == ([a.geometry.area for a in labels], [])
 
     values = np.arange(12, dtype=np.uint8).reshape(3, 4)
