@@ -1,4 +1,4 @@
-"""The figures for tissue maps in docs/trust.md and docs/speed.md.
+"""The figures for tissue maps in docs/tissue-maps.md and docs/speed.md.
 
     python benchmarks/tissue_maps.py DATA WORK [--recipe NAME] [--only node|synthetic|stains|memory]
 

@@ -90,8 +90,8 @@ def input_key(slide: Path) -> str:
 def run_job(job: Job, progress: Progress = silent) -> Outcome:
     """Do a job, unless its folder has the result already. A failure is returned, not raised."""
     try:
-        model = _model(job.model, job.model_identity)
         with job.open() if job.open else open_slide(job.slide, job.mpp) as slide:
+            model = _model(job.model, job.model_identity)
             return _run(job, replace(slide, feature_folder=job.feature_folder), model, progress)
     except CancelledError:
         raise

@@ -16,7 +16,7 @@ from napari_lymphoma.models.tissue_map.recipe import KIND
 from napari_lymphoma.project import tissue_work
 from napari_lymphoma.project.training_data import gather_regions
 from napari_lymphoma.slides import samples
-from napari_lymphoma.training.tissue_map.teaching import scored
+from napari_lymphoma.training.tissue_map.teaching import fetch_encoder, scored
 
 METRICS_VERSION = 1
 DEMO_MAP = "Synthetic node"
@@ -57,6 +57,7 @@ def trained(
         if source and stored and isinstance(start, api.TissueRecipe):
             # The very map that the window shows, with her colours and her smallest region.
             recipe = None if start.name == KIND else start
+            fetch_encoder(start, bars)
             model = scored(
                 tissue_work.teach(source, stored, recipe=recipe, device=device, progress=bars), bars
             )

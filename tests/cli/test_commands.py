@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import patchwork, write_tiff
+from helpers import TWO_STROKES, patchwork, write_strokes, write_tiff
 
+import napari_lymphoma as nl
 from napari_lymphoma.cli import commands
 from napari_lymphoma.cli.main import _parser, main
 from napari_lymphoma.features.cache import FeatureCache
@@ -86,6 +87,8 @@ def test_the_demo_falls_back_on_the_synthetic_slide(tmp_path, monkeypatch, capsy
     assert "drawn, not tissue" in capsys.readouterr().out
     summary = json.loads((tmp_path / "out/synthetic-node.tif/summary.json").read_text("utf-8"))
     assert min(summary["uncertain_leaning_mm2"].values()) > 0.1
+    mapped = json.loads((tmp_path / "out/tissue-map/synthetic-node.tif/summary.json").read_text("utf-8"))
+    assert (mapped["regions"]["Follicle"]["count"], len(mapped["regions"])) == (5, 5)
 
 
 @pytest.mark.slow
@@ -126,7 +129,7 @@ def test_the_manuals_commands_parse():
 @pytest.mark.slow
 @pytest.mark.download
 @pytest.mark.usefixtures("exported_default_encoder")
-def test_the_manuals_python_and_recipes_run(cases, tmp_path, monkeypatch):
+def test_the_manuals_python_and_recipes_run(cases, two, tmp_path, monkeypatch):
     from napari_lymphoma.training.recipes import check_classifiers, load_recipe
 
     monkeypatch.chdir(tmp_path)
@@ -134,7 +137,10 @@ def test_the_manuals_python_and_recipes_run(cases, tmp_path, monkeypatch):
     write_tiff(Path("slide.tif"), patchwork("FP", "PP"))
     for block in examples("toml"):
         Path("mine.toml").write_text(block, "utf-8")
-        check_classifiers(load_recipe("mine.toml"))
+        if isinstance(recipe := load_recipe("mine.toml"), nl.Recipe):
+            check_classifiers(recipe)
+    shutil.copy(two, ".")
+    write_strokes(Path("two.geojson"), TWO_STROKES)
     exec("\n".join(examples("python")), {})
     assert {"summary.json", "metrics.json", "mine.lymphoma"} <= {path.name for path in tmp_path.rglob("*")}
 

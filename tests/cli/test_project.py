@@ -159,7 +159,6 @@ def test_a_slide_whose_place_another_has_taken_fails_alone(project, out, tmp_pat
 def test_a_projects_job_can_be_sent_to_a_worker_that_sees_the_project(project):
     job = pickle.loads(pickle.dumps(nl.predict([project], "out")[1].job))
     assert run_job(job).status == "skipped"
-    shutil.copytree("study/models", "models")
     project.folder.rename("unmounted")
     assert "cannot see the project" in run_job(job).error
 
@@ -246,9 +245,11 @@ def test_the_demo_keeps_to_a_project_of_its_own(run, tmp_path, monkeypatch):
     slides, opened = [tmp_path / "scans/a.tif"], []
     monkeypatch.setattr(commands.samples, "nia_fields", lambda: slides)
     monkeypatch.setattr(commands, "_has_display", lambda: True)
-    monkeypatch.setattr(commands, "view", lambda paths, remember: opened.append((paths, remember)))
+    monkeypatch.setattr(commands, "view", lambda paths, **options: opened.append((paths, options)))
     assert [run("demo", "--out", "out")[0] for _ in range(2)] == [0, 0]
-    assert opened == [([tmp_path / "out/project", *slides], False)] * 2
-    assert [len(result) for result in stored(nl.open_project("out/project"))] == [2]
+    shown = [tmp_path / "out/project", *slides, commands.samples.synthetic_slide()[0]]
+    assert opened == [(shown, {"remember": False, "tissue_map": True})] * 2
+    project = nl.open_project("out/project")
+    assert (len(stored(project)[0]), len(project.tissue_maps.listed())) == (2, 1)
     assert (tmp_path / "out/a.tif/gradcam.ome.tif").exists()
     assert not data_folder().exists()

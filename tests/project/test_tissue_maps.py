@@ -107,3 +107,10 @@ def test_going_over_a_stroke_by_hand_leaves_no_shaving_of_it(study):
     assert [each.label for each in strokes.read(identity)] == ["Paracortex"]
     strokes.edit(identity, erase=shapely.box(300, 0, 360, 400))
     assert len(strokes.read(identity)) == 2
+
+
+def test_a_project_that_names_a_foundation_model_starts_no_download(study, monkeypatch):
+    monkeypatch.setattr("napari_lymphoma.features.foundation.fetch", None)
+    current(study).set_recipe(nl.load_recipe("tissue-map:owkin/phikon"))
+    with pytest.raises(nl.LymphomaError, match="run `napari-lymphoma fetch owkin/phikon`"):
+        tissue_work.teach(study, current(study))

@@ -20,6 +20,7 @@ from napari_lymphoma.formats import maps
 from napari_lymphoma.formats.table import read_tiles
 from napari_lymphoma.formats.tilemap_file import load_tilemap
 from napari_lymphoma.reports import result_folder as results
+from napari_lymphoma.reports.result_files import ALWAYS
 
 AWKWARD = ("=1+1", "<b>a/b: $3$")
 OFFSET = (300, 700)
@@ -124,7 +125,7 @@ def two(drawn_model):
 
 
 LABELS = [nl.Annotation(shapely.box(0, 0, 9, 9), "Follicle")]
-PLAIN = {*results.ALWAYS, "summary.json"}
+PLAIN = {*ALWAYS, "summary.json"}
 
 
 def contents(folder):

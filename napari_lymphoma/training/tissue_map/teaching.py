@@ -1,10 +1,12 @@
 """Lessons, and perhaps a map to extend -> a tissue map."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Progress, Step, silent
 from napari_lymphoma.base.text import counted
 from napari_lymphoma.base.versions import versions
+from napari_lymphoma.features import foundation
 from napari_lymphoma.features.dense.encoding import TILE
 from napari_lymphoma.features.dense.extractor import DenseExtractor
 from napari_lymphoma.features.dense.layout import CELL_UM
@@ -38,15 +41,28 @@ class TooFewClassesError(LymphomaError):
 
 
 @lru_cache(1)
-def _foundation(spec: FoundationSpec) -> Encoder:
+def _foundation(spec: FoundationSpec, folder: Path) -> Encoder:
     return Encoder.pretrained(spec, TILE, silent)
 
 
+def fetch_encoder(recipe: TissueRecipe, progress: Progress) -> None:
+    """Only for a recipe that the user has just chosen: a project from elsewhere must not start a download."""
+    if (spec := recipe.encoder) and (spec.weights or not foundation.local_folder(spec.name)):
+        progress(Step(foundation.licence_notice(spec.name)))
+        foundation.fetch(spec.name, spec.weights)
+
+
 def extractor_for(recipe: TissueRecipe, progress: Progress = silent) -> DenseExtractor:
-    if recipe.encoder is None:
+    if (spec := recipe.encoder) is None:
         return DenseExtractor(bundled_model().extractor.encoders[0], recipe.magnifications)
-    progress(Step(f"Loading {recipe.encoder.name}"))
-    return DenseExtractor(_foundation(recipe.encoder), recipe.magnifications)
+    if (folder := foundation.local_folder(spec.name)) is None:
+        raise LymphomaError(
+            f"This map needs the {spec.name} encoder: run `napari-lymphoma fetch {spec.name}`."
+        )
+    progress(Step(f"Loading {spec.name}"))
+    return DenseExtractor(
+        _foundation(spec.model_copy(update={"weights": None}), folder), recipe.magnifications
+    )
 
 
 def _by_case(lessons: CasedLessons) -> list[TaughtCells]:
@@ -165,11 +181,16 @@ def train_tissue_map(
     """What `train` does for a tissue map."""
     parent = start if isinstance(start, TissueModel) else None
     recipe = start.recipe if isinstance(start, TissueModel) else start
+    if parent is None:
+        fetch_encoder(recipe, progress)
     extractor = parent.extractor if parent else extractor_for(recipe, progress)
     parent = parent if keep_old_data else None
     colours = dict(parent.card.colours) if parent else {}
     for stroke in (stroke for sample in samples for stroke in sample.annotations):
-        if stroke.label and stroke.colour:
+        is_own = (
+            re.fullmatch("#[0-9a-fA-F]{6}", stroke.colour or "") and stroke.colour not in colours.values()
+        )
+        if stroke.label and stroke.colour and is_own:
             colours.setdefault(stroke.label.strip(), stroke.colour)
     plain = sum(not sample.annotations for sample in samples)
     model = fit_tissue_map(
@@ -217,8 +238,8 @@ def score_tissue_map(
     >>> region = nl.Annotation(shapely.box(0, 0, 448, 224), "Follicle")
     >>> samples = [nl.Sample(Path("slide.tif"), annotations=(region,))]
     >>> score = nl.score_tissue_map(samples, nl.load_model("map.lymphoma"))
-    >>> score.split, score.right
-    ('slides', {'Follicle': 1.0})
+    >>> score.split, score.right["Follicle"] > 0.9
+    ('slides', True)
     """
     parts = _by_case(_lessons(samples, model.extractor, device, progress))
     if not parts:

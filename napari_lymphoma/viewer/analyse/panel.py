@@ -27,6 +27,7 @@ from napari_lymphoma.viewer.widgets.parts import (
 )
 
 WHOLE, WITHIN = "Whole slide", "Tissue-map classes"
+MAP_HINT = "For follicles and their areas, choose Map tissue in Retrain."
 NO_MAP = "There is no tissue map yet. Draw one under Map tissue in Retrain."
 GONE = "The project has this model's map, but not the model. Analyse uses {}."
 
@@ -71,7 +72,7 @@ class AnalysePanel(Panel):
             None,
             ProgressRow(feature.exporting.batch),
             advanced(self.advanced, on_unfold=self.advanced.refresh),
-            text(f"{TOGGLE_KEY} hides and shows the overlays. {RESEARCH_USE}"),
+            text(f"{MAP_HINT} {TOGGLE_KEY} hides and shows the overlays. {RESEARCH_USE}"),
         )
         self.slide.changed.connect(self._on_slide)
         self.model.changed.connect(self._on_model)

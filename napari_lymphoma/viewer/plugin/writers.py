@@ -21,6 +21,8 @@ def _export_tissue_map(
     plugin: Plugin, state: SlideState, roles: set[str], path: Path
 ) -> Callable[[], object]:
     slide, suffix, colours = state.slide, path.suffix.lower(), plugin.workspace.colours()
+    if plugin.retrain.tissue.mapping.is_behind:
+        raise LymphomaError("The map is still following your last stroke; save it in a moment.")
     if suffix == ".geojson" and (state.mapped or state.strokes):
         found = state.mapped.found if state.mapped and roles != {layers.LABELS} else None
         strokes = state.strokes if layers.LABELS in roles or not found else ()

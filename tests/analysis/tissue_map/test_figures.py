@@ -1,4 +1,4 @@
-"""What docs/trust.md promises of tissue maps."""
+"""What docs/tissue-maps.md promises of tissue maps."""
 
 import node_regions
 import numpy as np

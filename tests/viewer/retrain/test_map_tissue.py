@@ -52,7 +52,7 @@ def test_the_map_follows_the_brush_with_no_button(window, two, answer):
     assert ("mm²" in lines[0], lines[1].endswith("no strokes yet"), state.labels) == (True, True, ())
 
     window.press(panel.classes.tools.buttons["erase"])
-    window.drag((400, 300))
+    window.drag((200, 300), (300, 100))
     assert len(state.strokes) == 3
     window.press(panel.classes.undo)
     window.key(window.gl, Qt.Key.Key_Z, Qt.KeyboardModifier.ControlModifier)

@@ -24,7 +24,7 @@ class AreasPanel(Panel):
     def __init__(self, workspace: Workspace, feature: MapTissue) -> None:
         super().__init__()
         self._slides, self._catalogue = workspace.slides, workspace.catalogue
-        self._shelf, self._guide = feature.shelf, feature.guide
+        self._shelf, self._guide, self._mapping = feature.shelf, feature.guide, feature.mapping
         self._regions: list[Region] = []
         self.table, self.details, self.sizes, self.scores = Table(), text(), text(), text()
         self.smallest = FloatSpinBox(label="Smallest region", min=0, max=LARGEST_SMALLEST_UM, step=25)
@@ -37,14 +37,20 @@ class AreasPanel(Panel):
         self.export = button("Export…", self._export, "GeoJSON for QuPath, a table of regions and a report")
         self._form = form(self.smallest, self.chosen)
         self.lay_out(
-            self.table, self.details, self._form, self.sizes, self.regions, self.scores,
+            ProgressRow(self._mapping.task, is_automatic=True), self.table, self.details,
+            self._form, self.sizes, self.regions, self.scores,
             row(None, self.export), ProgressRow(self._shelf.exporting),
         )  # fmt: skip
         self.smallest.changed.connect(self._shelf.set_smallest)
         self.chosen.changed.connect(self._show_regions)
         self.regions.currentRowChanged.connect(self._visit)
         self.follow(self._show, self._slides.tiles_changed, self._catalogue.maps_changed)
+        self.follow(self._show_whether_behind, self._mapping.changed)
         self._show()
+
+    def _show_whether_behind(self) -> None:
+        for widget in (self.table, self.regions, self.sizes):
+            widget.setEnabled(not self._mapping.is_behind)
 
     def _show(self) -> None:
         state, catalogue = self._slides.active, self._catalogue

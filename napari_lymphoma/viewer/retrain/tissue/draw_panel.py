@@ -85,8 +85,9 @@ class DrawPanel(Panel):
                 if any(note.startswith(f"{name} is") for note in model.card.notes)
                 else "no strokes yet"
             )
-        if not (state and state.mapped and name in (found := state.mapped.found).classes):
+        if self._mapping.is_behind or not (state and state.mapped):
             return ""
+        found = state.mapped.found
         return f"{found.areas()[name]:.3g} mm², {share_text(found.shares()[name])}"
 
     def _show(self) -> None:

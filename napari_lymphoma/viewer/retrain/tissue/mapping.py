@@ -61,6 +61,14 @@ class Mapping:
         for signal in (slides.active_changed, slides.entry_changed, self._catalogue.maps_changed):
             signal.connect(self._follow)
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether the active slide's areas are still those of an earlier stroke."""
+        state = self._slides.active
+        if not (state and state.mapped and self.model):
+            return False
+        return state.mapped.model.card.identity != self.model.card.identity
+
     def _on_purpose(self) -> None:
         if self._purpose.is_mapping:
             self._catalogue.change(_make_first_map)
@@ -137,12 +145,12 @@ class Mapping:
             )  # fmt: skip
             run.post(self._show, found)
             run.post(self._set_whole, state, Mapped(found := _summed_up(found), model))
+            tissue_work.keep(project, stored, entry, found)
             if not is_scored:
                 model = scored(model, run)
                 found = _summed_up(found.with_model(model.card, model.recipe.smallest_um))
                 run.post(self._set_model, model, True)
                 run.post(self._set_whole, state, Mapped(found, model))
-            tissue_work.keep(project, stored, entry, found)
 
         def work(run: Run) -> None:
             self._queue.wait()  # A mask that was painted a moment ago counts.

@@ -55,14 +55,17 @@ class MapsPanel(Panel):
         self.lay_out(
             self._forms[0], row(self.new, self.rename, self.delete), row(self.save, self.load),
             row(self.map_all, self.export_all), ProgressRow(self._shelf.running),
-            ProgressRow(self._shelf.exporting), self.slides, advanced(self._forms[1], self.card),
+            ProgressRow(self._shelf.exporting), self.slides, ProgressRow(self._shelf.fetching),
+            advanced(self._forms[1], self.card),
         )  # fmt: skip
         self.chosen.changed.connect(self._shelf.choose)
         self.encoder.changed.connect(self._on_encoder)
         self.slides.itemClicked.connect(
             lambda item: self._layers.open(self._lines[self.slides.row(item)].entry.identity)
         )
-        self.follow(self._show, self._catalogue.maps_changed, self._mapping.changed)
+        self.follow(
+            self._show, self._catalogue.maps_changed, self._mapping.changed, self._shelf.fetching.changed
+        )
         self.follow(
             self._read, self._shelf.slide_mapped, self._catalogue.entries_changed, self._mapping.settled
         )

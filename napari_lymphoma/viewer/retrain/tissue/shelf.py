@@ -20,7 +20,7 @@ from napari_lymphoma.project.project import Project
 from napari_lymphoma.project.tissue_maps.results import Areas, read_areas
 from napari_lymphoma.project.tissue_maps.store import ProjectMap
 from napari_lymphoma.reports.result_folder import folder_for
-from napari_lymphoma.training.tissue_map.teaching import scored
+from napari_lymphoma.training.tissue_map.teaching import fetch_encoder, scored
 from napari_lymphoma.viewer.state.jobs import Run
 from napari_lymphoma.viewer.state.workspace import Workspace
 
@@ -46,6 +46,7 @@ class MapShelf:
         self._catalogue, self._slides, self._models = workspace.catalogue, workspace.slides, workspace.models
         self._messages, self._jobs = workspace.messages, workspace.jobs
         self.running, self.exporting = workspace.jobs.task(), workspace.jobs.task("the export")
+        self.fetching = workspace.jobs.task()
         self.problems: dict[str, str] = {}
         """Why Map all slides failed on a slide, by its identity."""
         self._catalogue.map_switched.connect(self.running.cancel)
@@ -67,12 +68,16 @@ class MapShelf:
         self._change(lambda stored: stored.set_smallest(microns))
 
     def set_recipe(self, name: str) -> None:
-        def edit(stored: ProjectMap) -> None:
+        """Its encoder is downloaded first, if need be."""
+        stored = self._catalogue.project.tissue_maps[self._catalogue.current_map]
+
+        def work(run: Run) -> TissueRecipe:
             recipe = load_recipe(name)
             assert isinstance(recipe, TissueRecipe)
-            stored.set_recipe(recipe)
+            fetch_encoder(recipe, run)
+            return recipe
 
-        self._change(edit)
+        self.fetching.start(work, lambda recipe: self._catalogue.change(lambda _: stored.set_recipe(recipe)))
 
     def delete(self) -> None:
         identity = self._catalogue.current_map
