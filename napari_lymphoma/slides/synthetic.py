@@ -132,7 +132,7 @@ def random_strokes(
             start = shapely.Point()
             while not paths.contains(start):
                 start = shapely.Point(rng.uniform(region.bounds[:2], region.bounds[2:]))
-            turn, stroke = rng.uniform(0, np.pi), shapely.Polygon()
+            turn, stroke = rng.uniform(0, np.pi), start.buffer(BRUSH)
             for reach in range(BRUSH, 20 * BRUSH, BRUSH // 2):
                 along = reach * np.array([np.cos(turn), np.sin(turn)])
                 line = shapely.LineString([start.coords[0] - along, start.coords[0] + along])

@@ -11,6 +11,8 @@ GLASS, PENDING, UNFAMILIAR, UNREADABLE, FIRST_CLASS = range(5)
 """The values of `labels`. `PENDING` is tissue that has not been mapped."""
 FULL = 127
 """The clearance, or the lead, of a cell that leaves no doubt."""
+ALWAYS_SHOWN = 8
+"""Cells. This much unfamiliar tissue stays unpainted, however large the smallest region is set."""
 SEAM = 3
 """Cells. Where two classes meet, or tissue ends, a band about twice as wide looks like neither."""
 
@@ -33,21 +35,24 @@ def is_on_border(is_inside: np.ndarray) -> np.ndarray:
     )
 
 
-def without_seams(strangeness: np.ndarray, is_tissue: np.ndarray) -> np.ndarray:
-    """A narrow strange band beside familiar tissue is only a border, and is painted."""
+def without_seams(strangeness: np.ndarray, as_a_blend: np.ndarray, is_tissue: np.ndarray) -> np.ndarray:
+    """A narrow strange band beside familiar tissue is only a border, if it is familiar as a blend."""
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * SEAM + 1,) * 2)
     least_nearby = cv2.erode(np.where(is_tissue, strangeness, np.uint8(255)), disc)
-    return np.minimum(strangeness, cv2.dilate(np.where(is_tissue, least_nearby, np.uint8(0)), disc))
+    opened = cv2.dilate(np.where(is_tissue, least_nearby, np.uint8(0)), disc)
+    return np.minimum(strangeness, np.maximum(opened, as_a_blend))
 
 
 def without_specks(labels: np.ndarray, least_cells: float) -> np.ndarray:
-    """A smaller region of a class joins the nearest larger one on its piece of tissue, if there is one."""
+    """A smaller region joins the nearest larger one on its piece of tissue, if there is one."""
     is_speck = np.zeros(labels.shape, bool)
-    for label in np.flatnonzero(np.bincount(labels.ravel())[FIRST_CLASS:]) + FIRST_CLASS:
+    for label in (UNFAMILIAR, *np.flatnonzero(np.bincount(labels.ravel())[FIRST_CLASS:]) + FIRST_CLASS):
         _, regions, stats, _ = cv2.connectedComponentsWithStats(
             (labels == label).view(np.uint8), connectivity=4
         )
-        is_small = stats[:, cv2.CC_STAT_AREA] < least_cells
+        is_small = stats[:, cv2.CC_STAT_AREA] < (
+            least_cells if label != UNFAMILIAR else min(least_cells, ALWAYS_SHOWN)
+        )
         is_small[0] = False
         is_speck |= is_small[regions]
     is_tissue = (labels == UNFAMILIAR) | (labels >= FIRST_CLASS)

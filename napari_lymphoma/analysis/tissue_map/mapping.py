@@ -18,7 +18,7 @@ from napari_lymphoma.features import cache
 from napari_lymphoma.features.dense.cover import tissue_cover
 from napari_lymphoma.features.dense.extractor import DenseExtractor, SlideFeatures
 from napari_lymphoma.features.dense.layout import BLOCK, Place, blocks_with, cells_of
-from napari_lymphoma.models.tissue_map.head import EMBEDDING_WIDTH, Reading
+from napari_lymphoma.models.tissue_map.head import EMBEDDING_WIDTH, Reading, familiar_within
 from napari_lymphoma.models.tissue_map.model import TissueModel
 from napari_lymphoma.models.tissue_map.taught import slide_key
 from napari_lymphoma.slides.grid import Grid
@@ -50,7 +50,7 @@ class _Sheet:
     """The head's readings of a slide's cells, as they come in."""
 
     def __init__(self, cover: np.ndarray, wanted: np.ndarray, off_mask: np.ndarray, is_met: bool) -> None:
-        self._is_met = is_met
+        self._limit, self._as_a_blend = familiar_within(is_met), np.zeros(cover.shape, np.uint8)
         self._is_masked, self._wanted, self._off_mask = cover >= 0.5, wanted, off_mask
         self._from_edge = cells.as_levels(abs(2 * cover - 1))
         self._leading, self._runner_up, self._lead, self._strangeness = np.zeros((4, *cover.shape), np.uint8)
@@ -68,7 +68,8 @@ class _Sheet:
         here = box.slices()
         self._leading[here], self._runner_up[here] = inside(reading.leading), inside(reading.runner_up)
         self._lead[here] = cells.as_levels(inside(reading.lead))
-        self._strangeness[here] = cells.as_levels(inside(reading.strangeness(self._is_met)))
+        self._strangeness[here] = cells.as_levels(inside(reading.distance / self._limit))
+        self._as_a_blend[here] = cells.as_levels(inside(reading.blend_distance / self._limit))
         self._is_read[here], self._is_unreadable[here] = self._wanted[here], inside(unreadable.ravel())
         patches, top, left = middles(inside(embedding)), box.y // PATCH, box.x // PATCH
         self._embedding[top : top + len(patches), left : left + patches.shape[1]] = patches
@@ -77,7 +78,7 @@ class _Sheet:
         # Off the mask, only a class that she taught there is painted, and only where it is familiar.
         is_added = self._off_mask[self._leading] & (self._strangeness <= cells.FULL) & ~self._is_masked
         is_tissue = (self._is_masked | is_added) & self._is_read
-        strangeness = cells.without_seams(self._strangeness, is_tissue)
+        strangeness = cells.without_seams(self._strangeness, self._as_a_blend, is_tissue)
         is_strange = strangeness > cells.FULL
 
         found = np.where(is_strange, np.uint8(cells.UNFAMILIAR), self._leading + cells.FIRST_CLASS)

@@ -4,6 +4,7 @@ Each measure is a mean over the cell's pixels, at 1 µm/px, in optical density o
 """
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import combinations_with_replacement, pairwise
 
 import cv2
@@ -13,6 +14,7 @@ DENSITY = -np.log((np.arange(256, dtype=np.float32) + 1) / 256)
 DENSITY_BANDS = (0, 0.3, 0.6, 0.9, 1.2, 1.5, 1.85)
 HUE_BANDS = (-0.225, -0.075, 0.075, 0.225, 0.375, 0.525, 0.675)
 GRAINS = 4
+USUAL_GLASS = 242
 STAIN_WIDTH = 55
 
 
@@ -59,3 +61,8 @@ def stain_measures(pixels: np.ndarray, cells: int) -> np.ndarray:
     haematoxylin, eosin = densities[0], densities[1] - densities[0]
     measures = [*_colour(red, green, blue, cells), *_grain(haematoxylin, cells), *_grain(eosin, cells)]
     return np.stack(measures, axis=-1)
+
+
+@cache
+def glass_measures() -> np.ndarray:
+    return np.asarray(stain_measures(np.full((16, 16, 3), USUAL_GLASS, np.uint8), 1)[0, 0])

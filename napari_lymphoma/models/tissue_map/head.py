@@ -14,7 +14,7 @@ import numpy as np
 
 from napari_lymphoma.base.threads import one_blas_thread
 from napari_lymphoma.features.dense.block import SMOOTHING, Block
-from napari_lymphoma.features.dense.stain import STAIN_WIDTH
+from napari_lymphoma.features.dense.stain import STAIN_WIDTH, glass_measures
 from napari_lymphoma.models.tissue_map.recipe import TissueRecipe
 from napari_lymphoma.models.tissue_map.taught import TaughtCells
 
@@ -39,10 +39,13 @@ class Reading(NamedTuple):
     """0 on the border between the two, and 1 for a cell that is typical of the leading class."""
     distance: np.ndarray
     """In colour and grain, from the nearest stroke."""
+    blend_distance: np.ndarray
+    """From the nearest blend of that stroke with another or with glass, which a cell on a border is."""
 
-    def strangeness(self, is_drawn_on: bool | np.ndarray) -> np.ndarray:
-        """Above 1, the cell is unlike anything taught. It depends on whether its slide has strokes."""
-        return np.asarray(self.distance / np.where(is_drawn_on, FAMILIAR_IF_DRAWN_ON, FAMILIAR_ELSEWHERE))
+
+def familiar_within(is_drawn_on: bool | np.ndarray) -> np.ndarray:
+    """The distance beyond which a cell is unlike anything taught. It depends on its slide having strokes."""
+    return np.where(is_drawn_on, FAMILIAR_IF_DRAWN_ON, FAMILIAR_ELSEWHERE)
 
 
 def _means(vectors: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -55,6 +58,10 @@ def _means(vectors: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> np.n
 def _covariance(residuals: np.ndarray, weights: np.ndarray) -> np.ndarray:
     weighted = residuals * np.sqrt(weights, dtype=np.float32)[:, None]
     return np.asarray(weighted.T @ weighted, np.float64)
+
+
+def _squared_distances(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return np.maximum((points**2).sum(1)[:, None] + (others**2).sum(1) - 2 * points @ others.T, 0)
 
 
 def _landmarks(points: np.ndarray) -> np.ndarray:
@@ -136,10 +143,20 @@ class TissueHead:
 
     def _reading(self, scores: np.ndarray, stain: np.ndarray) -> Reading:
         leading = scores.argmax(1)
-        leads, points = self._leads(scores, leading), stain @ self.whitening
-        nearest = ((self.landmarks**2).sum(1) - 2 * points @ self.landmarks.T).min(1)
-        distance = np.sqrt(np.maximum(nearest + (points**2).sum(1), 0))
-        return Reading(leading, leads.argmin(1), leads.min(1), distance)
+        leads = self._leads(scores, leading)
+        return Reading(leading, leads.argmin(1), leads.min(1), *self._distances(stain @ self.whitening))
+
+    def _distances(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        ends = np.vstack([self.landmarks, glass_measures() @ self.whitening])
+        squares = _squared_distances(points, ends)
+        nearest = squares[:, :-1].argmin(1)
+        least = np.take_along_axis(squares, nearest[:, None], 1)
+        # By the law of cosines: how far along the line from the nearest stroke to each other end.
+        spans = _squared_distances(ends, ends)[nearest] + 1e-3
+        along = (least - squares + spans) / 2
+        share = np.clip(along / spans, 0, 1)
+        from_blend = (least - 2 * share * along + share**2 * spans).min(1)
+        return np.sqrt(least[:, 0]), np.sqrt(np.maximum(from_blend, 0))
 
     def read(self, smoothed: np.ndarray) -> Reading:
         vectors = smoothed.astype(np.float32)

@@ -7,7 +7,7 @@ import numpy as np
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Progress, Step, silent
 from napari_lymphoma.models.tissue_map.card import TissueScore
-from napari_lymphoma.models.tissue_map.head import TissueHead
+from napari_lymphoma.models.tissue_map.head import TissueHead, familiar_within
 from napari_lymphoma.models.tissue_map.model import TissueModel
 from napari_lymphoma.models.tissue_map.recipe import TissueRecipe
 from napari_lymphoma.models.tissue_map.taught import TaughtCells
@@ -34,7 +34,7 @@ def _places(cells: TaughtCells) -> np.ndarray:
 def _answers(head: TissueHead, taught: TaughtCells, tested: TaughtCells, labels: np.ndarray) -> np.ndarray:
     """`labels` has the number that each of the head's classes is to be given."""
     reading = head.read(tested.smoothed)
-    is_strange = reading.strangeness(np.isin(tested.slide, taught.slide)) > 1
+    is_strange = reading.distance > familiar_within(np.isin(tested.slide, taught.slide))
     return np.where(is_strange, UNPAINTED, labels[reading.leading])
 
 

@@ -36,9 +36,9 @@ def test_a_border_lies_nearer_to_the_cell_that_is_in_more_doubt():
 
 
 @given(arrays(np.uint8, SHAPE, elements=st.integers(0, B + 1)), st.integers(0, 8))
-def test_merging_specks_changes_nothing_but_classes(labels, least):
+def test_merging_specks_changes_nothing_but_tissue(labels, least):
     merged = cells.without_specks(labels, least)
-    is_class = labels >= cells.FIRST_CLASS
+    is_class = (labels >= cells.FIRST_CLASS) | (labels == cells.UNFAMILIAR)
     assert np.array_equal(merged[~is_class], labels[~is_class])
     assert np.isin(merged[is_class], [cells.UNFAMILIAR, A, B, B + 1]).all()
     assert least > 1 or np.array_equal(merged, labels)
@@ -50,6 +50,12 @@ def test_a_speck_joins_what_is_around_it_and_a_fragment_stays():
     expected = labels.copy()
     labels[1, 1] = labels[5, 1] = B
     assert np.array_equal(cells.without_specks(labels, 4), expected)
+
+
+def test_a_large_smallest_region_does_not_paint_over_unfamiliar_tissue():
+    labels = np.full(SHAPE, A, np.uint8)
+    labels[2:5, 2:5] = cells.UNFAMILIAR
+    assert np.array_equal(cells.without_specks(labels, 20), labels)
 
 
 @given(st.floats(0, 500), st.floats(0, 400), st.floats(0.5, 200))
