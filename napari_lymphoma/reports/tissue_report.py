@@ -14,6 +14,8 @@ from napari_lymphoma.reports.pages import write_page
 from napari_lymphoma.slides.slide import Slide
 
 OVERLAY_SIDE = 1400
+FILL = 0.5
+"""Stronger than on screen, since no one can zoom in on an outline here."""
 
 
 def tissue_figure(
@@ -21,12 +23,15 @@ def tissue_figure(
 ) -> Figure:
     figure, axes = slide_figure(slide, found.about.scale)
     x, y, width, height = box = slide.bounds
-    overlay = overlay_picture(found, box, fitted(box, OVERLAY_SIDE), colours)
+    overlay = overlay_picture(found, box, fitted(box, OVERLAY_SIDE), colours, FILL)
     axes.imshow(overlay, extent=(x, x + width, y + height, y), aspect=axes.get_aspect())
     areas, shares, palette = found.areas(), found.shares(), colours_of(found, colours) | {UNPAINTED: "none"}
     captions = [f"{name}: {areas[name]:.3g} mm² ({share_text(shares[name])})" for name in palette]
     handles = [Patch(facecolor=colour, edgecolor="grey") for colour in palette.values()]
-    figure.legend(handles, captions, loc="outside right center", frameon=False)
+    if width > height:
+        axes.legend(handles, captions, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2, frameon=False)
+    else:
+        figure.legend(handles, captions, loc="outside right center", frameon=False)
     if titled:
         card = found.about.card
         add_titles(figure, slide.name, " ".join(found.details), f"{card.name}: {card.headline}")

@@ -73,9 +73,12 @@ def test_a_rerun_is_skipped_unless_the_smallest_region_differs(two, tissue_model
     assert read(tmp_path / "two.tif/summary.json")["regions"]["Follicle"]["count"] == 0
 
 
-def test_one_kind_of_result_replaces_the_other_whole(two, tissue_model_file, drawn_model_file, tmp_path):
-    for model in (drawn_model_file, tissue_model_file, drawn_model_file):
-        (outcome,) = nl.predict([two], tmp_path, model)
+def test_one_kind_of_result_does_not_replace_the_other(two, tissue_model_file, drawn_model_file, tmp_path):
+    models = {"a diagnosis": drawn_model_file, "a tissue map": tissue_model_file}
+    for (kind, first), second in zip(models.items(), reversed(models.values()), strict=True):
+        (outcome,) = nl.predict([two], tmp_path / kind, first)
+        with pytest.raises(nl.LymphomaError, match=f"holds {kind}, which would be lost"):
+            nl.predict([two], tmp_path / kind, second)
         assert {path.name for path in outcome.job.folder.glob("[!.]*")} == set(outcome.summary["files"])
 
 

@@ -127,7 +127,7 @@ def test_an_unlike_slide_is_left_unpainted_until_a_few_strokes_extend_the_map(ti
         for slide in (first, unlike):
             found = nl.analyse(slide, extended)
             assert (at(found, 2, 1), at(found, 5, 0), found.shares()["unfamiliar"]) == (*extended.classes, 0)
-    assert str(extended.card.scores[0]) == "0% right on 2 held-out slides, with 100% left unpainted."
+    assert str(extended.card.scores[0]) == "0% right on 2 held-out slides (100% of their area got no class)."
 
 
 def test_a_stroke_over_an_inherited_one_replaces_it(tissue_model, two):

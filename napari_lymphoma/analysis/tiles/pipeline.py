@@ -39,6 +39,8 @@ class Within(NamedTuple):
 
     classes: tuple[str, ...]
     outline: shapely.Geometry
+    edition: str = ""
+    """Differs whenever the map would."""
 
 
 def _block_side(total: int, device: str, cached: bool) -> int:
@@ -94,6 +96,7 @@ def classify_tiles(
         voters=tuple(spec.name for spec in model.recipe.classifiers),
         complete=False,
         within=within.classes if within else (),
+        within_edition=within.edition if within else "",
         notes=slide.description.notes,
     )
     store = model.extractor.cache(slide.revision, grid.tile_width, grid.tile_height, slide.feature_folder)

@@ -54,6 +54,8 @@ class Provenance(Record):
     """What the reader had to say of the file, such as a scene that it left out."""
     within: tuple[str, ...] = ()
     """The classes of a tissue map that the analysis was kept to."""
+    within_edition: str = ""
+    """Which map that was."""
     guesses: bool = False
     """The user has asked to see what the model would say of unfamiliar tissue."""
 

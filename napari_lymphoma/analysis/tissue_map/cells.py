@@ -44,18 +44,25 @@ def without_seams(strangeness: np.ndarray, as_a_blend: np.ndarray, is_tissue: np
 
 
 def without_specks(labels: np.ndarray, least_cells: float) -> np.ndarray:
-    """A smaller region joins the nearest larger one on its piece of tissue, if there is one."""
+    """A smaller region joins the nearest larger one on its piece of tissue, if there is one.
+
+    Past `ALWAYS_SHOWN`, classes join only each other, so that the size changes nothing that is unfamiliar.
+    """
+    classes = (np.flatnonzero(np.bincount(labels.ravel())[FIRST_CLASS:]) + FIRST_CLASS).tolist()
+    labels = _merged(labels, [UNFAMILIAR, *classes], min(least_cells, ALWAYS_SHOWN))
+    return _merged(labels, classes, least_cells) if least_cells > ALWAYS_SHOWN else labels
+
+
+def _merged(labels: np.ndarray, among: list[int], least_cells: float) -> np.ndarray:
     is_speck = np.zeros(labels.shape, bool)
-    for label in (UNFAMILIAR, *np.flatnonzero(np.bincount(labels.ravel())[FIRST_CLASS:]) + FIRST_CLASS):
+    for label in among:
         _, regions, stats, _ = cv2.connectedComponentsWithStats(
             (labels == label).view(np.uint8), connectivity=4
         )
-        is_small = stats[:, cv2.CC_STAT_AREA] < (
-            least_cells if label != UNFAMILIAR else min(least_cells, ALWAYS_SHOWN)
-        )
+        is_small = stats[:, cv2.CC_STAT_AREA] < least_cells
         is_small[0] = False
         is_speck |= is_small[regions]
-    is_tissue = (labels == UNFAMILIAR) | (labels >= FIRST_CLASS)
+    is_tissue = np.isin(labels, among)
     is_kept = is_tissue & ~is_speck
     if not (is_speck.any() and is_kept.any()):
         return labels

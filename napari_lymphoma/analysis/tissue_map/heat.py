@@ -29,7 +29,7 @@ def paint_heat(
     progress: Progress = silent,
 ) -> None:
     """Fill in the `wanted` cells that have a class. The heatmap must reach to all of them."""
-    wanted, (top, left) = wanted & (found.found >= FIRST_CLASS), heatmap.corner
+    wanted, (top, left) = wanted & (found.labels >= FIRST_CLASS), heatmap.corner
     places = blocks_with(wanted)
     with (
         one_blas_thread(),
@@ -52,7 +52,7 @@ def tissue_heatmap(
     progress: Progress = silent,
 ) -> Heatmap | None:
     """Cut to the extent of the `wanted` cells that have a class; None if there are none."""
-    left, top, width, height = cv2.boundingRect((wanted & (found.found >= FIRST_CLASS)).view(np.uint8))
+    left, top, width, height = cv2.boundingRect((wanted & (found.labels >= FIRST_CLASS)).view(np.uint8))
     if not width:
         return None
     values = np.zeros((len(model.classes), height, width), np.float32)

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -27,7 +28,8 @@ from napari_lymphoma.slides.grid import Grid
 from napari_lymphoma.slides.scale import Scale
 
 UNPAINTED = "unfamiliar"
-MOSTLY = 0.5
+MOSTLY, MUCH, NEXT_TO_NONE = 0.5, 0.1, 0.001
+"""Shares of the tissue."""
 
 
 def share_text(share: float) -> str:
@@ -35,6 +37,11 @@ def share_text(share: float) -> str:
     return (
         f"{share:.1%}" if 0.0005 <= share < 0.0995 else "under 0.1%" if 0 < share < 0.0005 else percent(share)
     )
+
+
+def edition(card: TissueCard, smallest_um: float) -> str:
+    """The same whenever a slide's regions would be."""
+    return f"{card.identity} {smallest_um:g}"
 
 
 class TissueProvenance(Record):
@@ -153,27 +160,35 @@ class TissueMap:
     def _codes(self) -> dict[str, int]:
         return {name: FIRST_CLASS + n for n, name in enumerate(self.classes)} | {UNPAINTED: UNFAMILIAR}
 
+    def _pieces_of(self, names: Sequence[str]) -> list[Region]:
+        """Of some classes taken as one, largest first."""
+        is_inside = np.isin(self.labels, [self._codes[name] for name in names])
+        found = sorted(outlines(is_inside, self.clearance, self.grid), key=shapely.area)
+        return [Region(" + ".join(names), outline, outline.area * self._pixel_mm2) for outline in found[::-1]]
+
     @cached_property
     def _pieces(self) -> dict[str, list[Region]]:
-        """Largest first, for each class and for the unfamiliar tissue."""
-        pieces = {}
-        for name, code in self._codes.items():
-            found = sorted(outlines(self.labels == code, self.clearance, self.grid), key=shapely.area)
-            pieces[name] = [Region(name, outline, outline.area * self._pixel_mm2) for outline in found[::-1]]
-        return pieces
+        return {name: self._pieces_of([name]) for name in self._codes}
 
-    def _spelt(self, name: str) -> str:
-        return name if name == UNPAINTED else self.about.card.spelt(name)
+    def _spelt(self, names: Sequence[str]) -> tuple[str, ...]:
+        return tuple(
+            dict.fromkeys(name if name == UNPAINTED else self.about.card.spelt(name) for name in names)
+        )
 
-    def regions(self, name: str) -> list[Region]:
-        """The separate regions of a class that reach the smallest size, largest first."""
-        return [region for region in self._pieces[self._spelt(name)] if region.mm2 >= self._smallest_mm2]
+    def regions(self, name: str, *others: str) -> list[Region]:
+        """The separate regions of a class that reach the smallest size, largest first.
+
+        With `others`, the classes are taken as one: germinal centres and mantle zones make follicles.
+        """
+        names = self._spelt([name, *others])
+        pieces = self._pieces_of(names) if others else self._pieces[names[0]]
+        return [region for region in pieces if region.mm2 >= self._smallest_mm2]
 
     def within(self, *names: str) -> Within:
         """Some classes with their `outline` in level-0 pixels, to bound other work, as in `analyse`."""
-        spelt = tuple(dict.fromkeys(map(self._spelt, names)))
-        is_inside = np.isin(self.labels, [self._codes[name] for name in spelt])
-        return Within(spelt, shapely.MultiPolygon(outlines(is_inside, self.clearance, self.grid)))
+        spelt = self._spelt(names)
+        outline = shapely.MultiPolygon([piece.outline for piece in self._pieces_of(spelt)])
+        return Within(spelt, outline, edition(self.about.card, self.about.smallest_um))
 
     def areas(self) -> dict[str, float]:
         """In mm², for each class and for ``unfamiliar``."""
@@ -246,6 +261,10 @@ class TissueMap:
             sentences.append(
                 f"{amount} is unlike anything taught, and is left unpainted; a stroke there teaches it."
             )
+        # Fat can be most of a slide, so a modest share may be the whole node.
+        absent = [name for name in self.classes if self.shares()[name] < NEXT_TO_NONE]
+        if absent and not self.about.is_met and MUCH <= unpainted < 0.99:
+            sentences.append(f"It may hide these, of which next to none was found: {', '.join(absent)}.")
         if not self.about.is_met and unpainted < 0.99:
             sentences.append("No stroke was drawn on this slide, so check the map by eye.")
         if self.unreadable_mm2:

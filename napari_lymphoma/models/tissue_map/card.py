@@ -10,6 +10,10 @@ from napari_lymphoma.base.text import counted
 
 MOST_CLASSES = 50
 NOT_SCORED = "Not scored: that takes a class with strokes in two places."
+THE_TEST = (
+    "In the test, each stroke is hidden in turn and the map is asked what lies under it. "
+    "A class scores low until it has a few strokes on each of its looks."
+)
 Colour = Annotated[str, Field(pattern="^#[0-9a-fA-F]{6}$")]
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -29,11 +33,16 @@ class TissueScore(Record):
         """Each class counts equally."""
         return sum(self.right.values()) / len(self.right)
 
+    @property
+    def by_class(self) -> str:
+        shares = ", ".join(f"{name} {share:.0%}" for name, share in self.right.items())
+        return f"Right on held-out {self.split}: {shares}."
+
     def __str__(self) -> str:
         held_out = counted(self.groups, f"held-out {self.split.removesuffix('s')}")
         text = f"{self.accuracy:.0%} right on {held_out}"
         if self.unpainted >= 0.005:
-            text += f", with {self.unpainted:.0%} left unpainted"
+            text += f" ({self.unpainted:.0%} of their area got no class)"
         text += "; that is no test on a new slide." if self.split in ("strokes", "regions") else "."
         if self.untested:
             reason = ", being drawn in one place only" * (self.split == "strokes")
@@ -62,6 +71,10 @@ class TissueCard(Record):
             if known.casefold() == name.strip().casefold():
                 return known
         raise LymphomaError(f"{self.name} has no class '{name}', only {', '.join(self.classes)}.")
+
+    @property
+    def by_class(self) -> str:
+        return " ".join(score.by_class for score in self.scores)
 
     @property
     def headline(self) -> str:

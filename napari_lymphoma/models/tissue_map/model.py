@@ -10,7 +10,7 @@ from napari_lymphoma.base.text import counted
 from napari_lymphoma.features.dense.extractor import DenseExtractor
 from napari_lymphoma.features.dense.layout import CELL_UM
 from napari_lymphoma.models.card import RESEARCH_USE
-from napari_lymphoma.models.tissue_map.card import TissueCard, TissueScore
+from napari_lymphoma.models.tissue_map.card import THE_TEST, TissueCard, TissueScore
 from napari_lymphoma.models.tissue_map.head import TissueHead
 from napari_lymphoma.models.tissue_map.recipe import LARGEST_SMALLEST_UM, TissueRecipe
 from napari_lymphoma.models.tissue_map.taught import TaughtCells
@@ -78,7 +78,6 @@ class TissueModel:
         strokes = zip(card.classes, card.strokes, strict=True)
         encoder = recipe.encoder.name if recipe.encoder else "the bundled encoder"
         sizes = " and ".join(f"{mpp:g}" for mpp in recipe.magnifications)
-        right = card.scores[0].right if card.scores else {}
         facts = {
             "Tissue map": f"{card.name} ({card.identity[:8]}, {card.created[:10]})",
             "Classes": "; ".join(f"{name}: {counted(count, 'stroke')}" for name, count in strokes),
@@ -86,7 +85,8 @@ class TissueModel:
             "Features": f"colour and grain, and {encoder} at {sizes} µm/px, every {CELL_UM} µm",
             "Smallest region": f"{recipe.smallest_um:g} µm across",
             "Accuracy": card.headline,
-            "By class": ", ".join(f"{name} {share:.0%}" for name, share in right.items()),
+            "By class": card.by_class,
+            "The test": THE_TEST if any(score.split == "strokes" for score in card.scores) else "",
             "Notes": " ".join(card.notes),
             "Use": RESEARCH_USE,
         }

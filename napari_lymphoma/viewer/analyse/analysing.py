@@ -14,9 +14,9 @@ from napari_lymphoma.analysis.focus import Focus
 from napari_lymphoma.analysis.tiles.pipeline import Within
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.models.model import Model
-from napari_lymphoma.project import tissue_work
 from napari_lymphoma.project.results import still_holds
 from napari_lymphoma.slides.grid import merged
+from napari_lymphoma.viewer.analyse.bounds import Bounds
 from napari_lymphoma.viewer.state.jobs import Run, Task
 from napari_lymphoma.viewer.state.slides import SlideState
 from napari_lymphoma.viewer.state.workspace import Workspace
@@ -49,7 +49,7 @@ class Analysing:
     def __init__(self, workspace: Workspace, focus: Focus = lambda: None) -> None:
         self._slides, self._models, self._catalogue = workspace.slides, workspace.models, workspace.catalogue
         self._jobs, self._messages, self._focus = workspace.jobs, workspace.messages, focus
-        self._purpose = workspace.purpose
+        self._purpose, self.bounds = workspace.purpose, Bounds(workspace)
         self._tasks: dict[SlideState, Task] = {}
         self._running: dict[SlideState, str] = {}
         """The model that is analysing each slide."""
@@ -131,25 +131,14 @@ class Analysing:
     def _recolour(self, state: SlideState, earlier: TileMap) -> None:
         def same_part(run: Run) -> Part:
             if earlier.about.within:
-                return {"within": Within(earlier.about.within, merged(earlier.boxes))}
+                return {
+                    "within": Within(
+                        earlier.about.within, merged(earlier.boxes), earlier.about.within_edition
+                    )
+                }
             return {} if earlier.about.complete else {"region": merged(earlier.boxes)}
 
         self._run(state, same_part, earlier)
-
-    def _within(self, state: SlideState, classes: Sequence[str]) -> Callable[[Run], Part]:
-        """The current tissue map is brought up to date first, whether or not it is on screen."""
-        project, slide, device = state.project, state.slide, self._models.device
-        stored = project.tissue_maps[self._catalogue.current_map]
-        opened = {each.identity: each.slide for each in self._slides.all}
-
-        def find(run: Run) -> Part:
-            model = tissue_work.teach(project, stored, opened=opened, device=device, progress=run)
-            entry = project.entry(slide)
-            found = tissue_work.map_slide(project, stored, model, slide, entry, device=device, progress=run)
-            tissue_work.keep(project, stored, entry, found)
-            return {"within": found.within(*classes)}
-
-        return find
 
     def analyse(self, region: shapely.Geometry | None = None, within: Sequence[str] = ()) -> None:
         """The active slide, the part of it that `region` reaches into, or some classes of its tissue map."""
@@ -165,7 +154,8 @@ class Analysing:
             state, model=chosen if chosen in self._catalogue.cards else self._catalogue.current
         )
         self._purpose.leave_mapping()
-        self._run(state, self._within(state, within) if within else lambda run: {"region": region}, None)
+        find = self.bounds.finder(state, within) if within else lambda run: None
+        self._run(state, lambda run: {"region": region, "within": find(run)}, None)
 
     def _run(self, state: SlideState, part: Callable[[Run], Part], earlier: TileMap | None) -> None:
         project, slide, preview, wanted = state.project, state.slide, state.preview, self._wanted(state)

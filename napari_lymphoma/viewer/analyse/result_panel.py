@@ -26,8 +26,9 @@ from napari_lymphoma.viewer.widgets.parts import (
 
 LEADING = ""
 REGION_SHARE_OF_CANVAS = 0.7
-MAPPING = "The slide shows your tissue map. Its areas and its export are in Retrain."
+MAPPING = "You are mapping tissue. The map's areas and its export are in Retrain."
 OUT_OF_DATE = "The tissue mask has changed since; press Analyse."
+MAP_HAS_CHANGED = "The tissue map has changed since; press Analyse."
 
 
 class ResultPanel(Panel):
@@ -67,7 +68,7 @@ class ResultPanel(Panel):
         self.outline.changed.connect(feature.exclusions.show)
         self.overrule.changed.connect(feature.analysing.overrule)
         changes = self._slides.result_changed, self._slides.entry_changed, workspace.catalogue.classes_changed
-        self.follow(self._show, *changes, feature.map.changed)
+        self.follow(self._show, *changes, feature.map.changed, feature.analysing.bounds.changed)
         self.follow(
             self._show_readout, canvas.viewer.cursor.events.position, canvas.overlays.visibility_changed
         )
@@ -102,6 +103,8 @@ class ResultPanel(Panel):
         stored = state.entry.answers.get(model)
         if result.about.complete and stored and stored.mask_digest != state.entry.mask_digest:
             details.insert(0, OUT_OF_DATE)
+        if self._feature.analysing.bounds.is_out_of_date:
+            details.insert(0, MAP_HAS_CHANGED)
         say(self.details, " ".join(details))
         self.whole.setVisible(
             bool(state.entry.answer(model)) and not (result.about.complete or state.is_busy)

@@ -48,7 +48,7 @@ class Camera:
             self._camera.center = tuple(self._as_displayed(to_world(place.centre, state.slide)))
             self._camera.zoom = place.zoom / display_mpp(state.slide)[0]
         else:
-            self.look_at(state.slide.bounds, WHOLE_SLIDE)
+            self.show_whole()
         self._shown = state
         self._on_move()
 
@@ -83,6 +83,11 @@ class Camera:
             microns = np.multiply((box.width, box.height), display_mpp(state.slide))[::-1]
             self._camera.center = tuple(self._as_displayed(to_world(centre, state.slide)))
             self._camera.zoom = share * (self._viewer.canvas.size / self._as_displayed(microns)).min()
+
+    def show_whole(self) -> None:
+        """napari's own Reset view would make room for the hidden slides too."""
+        if state := self._slides.active:
+            self.look_at(state.slide.bounds, WHOLE_SLIDE)
 
     def fly_to(self, state: SlideState, row: int) -> None:
         """Select a tile, and go to it."""

@@ -2,13 +2,20 @@
 
 from typing import Any
 
+from qtpy.QtCore import Qt
+
 from napari_lymphoma.viewer.canvas.camera import Camera
 from napari_lymphoma.viewer.canvas.cautions import Cautions
-from napari_lymphoma.viewer.canvas.keys import Keys
+from napari_lymphoma.viewer.canvas.keys import Keys, press_on
 from napari_lymphoma.viewer.canvas.line_widths import LineWidths
 from napari_lymphoma.viewer.canvas.overlays import Overlays
 from napari_lymphoma.viewer.canvas.pinning import Pins
-from napari_lymphoma.viewer.canvas.qt_window import main_window, make_context_current, take_slices_safely
+from napari_lymphoma.viewer.canvas.qt_window import (
+    gl_canvas,
+    main_window,
+    make_context_current,
+    take_slices_safely,
+)
 from napari_lymphoma.viewer.canvas.regions import Regions
 from napari_lymphoma.viewer.canvas.selection import Selection
 from napari_lymphoma.viewer.canvas.slide_layers import SlideLayers
@@ -37,3 +44,13 @@ class Canvas:
         self.cautions = Cautions(viewer, slides, self.overlays)
         self.keys = Keys(main_window(viewer))
         self.keys.bind(TOGGLE_KEY, self.overlays.toggle, lambda: slides.active)
+        self.keys.bind("Ctrl+0", self.camera.show_whole, lambda: slides.active)
+        self.keys.bind("Space", self._pass_space_on, self._misses_space)
+
+    def _misses_space(self) -> bool:
+        """Space pans while a tool is in hand, but the button that chose the tool still has the keys."""
+        has_tool = not getattr(self.viewer.layers.selection.active, "mouse_pan", True)
+        return has_tool and not gl_canvas(self.viewer).hasFocus()
+
+    def _pass_space_on(self) -> None:
+        press_on(gl_canvas(self.viewer), Qt.Key.Key_Space)

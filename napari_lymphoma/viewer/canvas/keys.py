@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from qtpy.QtCore import QEvent, QObject, Qt
-from qtpy.QtGui import QKeySequence
+from qtpy.QtGui import QKeyEvent, QKeySequence
 from qtpy.QtWidgets import QApplication, QDockWidget, QLineEdit, QPlainTextEdit, QTextEdit, QWidget
 
 # napari gets a key only if the widget with the focus has no use for it, and lists and drop-downs take
@@ -18,6 +18,13 @@ class _Binding(NamedTuple):
     action: Callable[[], object]
     applies: Callable[[], object]
     while_typing: bool
+
+
+def press_on(widget: QWidget, key: Qt.Key) -> None:
+    """It takes the focus, and so gets the key's release too."""
+    widget.setFocus()
+    if widget.hasFocus():
+        QApplication.sendEvent(widget, QKeyEvent(QEvent.Type.KeyPress, key, Qt.KeyboardModifier.NoModifier))
 
 
 class Keys(QObject):

@@ -39,6 +39,7 @@ def _nearest_first(result: TileMap, rows: np.ndarray, view: Box) -> np.ndarray:
 
 
 class GradCamLayer:
+    turned_off = Signal()
     noted = Signal(str)
     """Why there is no heat where it was asked for; empty when there is."""
 
@@ -55,13 +56,22 @@ class GradCamLayer:
         for signal in (canvas.camera.moved, self._slides.selection_changed, self._models.changed):
             signal.connect(self._later)
         self._slides.tiles_changed.connect(self._on_result)
+        self._purpose = workspace.purpose
+        canvas.overlays.visibility_changed.connect(self._give_way)
+
+    def _give_way(self) -> None:
+        """She has gone back to the tissue map, and its colours cannot be read through the heat."""
+        is_back = self._purpose.is_mapping and self._canvas.overlays.is_visible(layers.TISSUE_MAP)
+        if is_back and self.scope != OFF:
+            self.set_scope(OFF)
+            self.turned_off.emit()
 
     def set_scope(self, scope: str) -> None:
         self.scope = scope
+        for role in (layers.TISSUE_MAP, layers.MAP):
+            self._canvas.overlays.set_visible(role, scope == OFF)  # It would be taken for heat.
         if scope == regions.DRAWN and (layer := self._canvas.regions.start_drawing()):
             layer.events.data.connect(self._later)
-        for role in (layers.MAP, layers.TISSUE_MAP):
-            self._canvas.overlays.set_visible(role, scope == OFF)  # It would be taken for heat.
         self.refresh()
 
     def set_class(self, label: int) -> None:

@@ -14,7 +14,7 @@ from napari_lymphoma.analysis.tissue_map.heat import heat_in
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.models.tissue_map.model import GRADCAM_NOTE
 from napari_lymphoma.viewer.explore.cloud import similar_tiles
-from napari_lymphoma.viewer.explore.gradcam import SCOPES, GradCamLayer
+from napari_lymphoma.viewer.explore.gradcam import OFF, SCOPES, GradCamLayer
 from napari_lymphoma.viewer.state.jobs import Run
 from napari_lymphoma.viewer.state.slides import SlideState
 from napari_lymphoma.viewer.state.workspace import Workspace
@@ -58,6 +58,7 @@ class TilePanel(Panel):
             advanced(self.votes, self.note), None,
         )  # fmt: skip
         self.scope.changed.connect(gradcam.set_scope)
+        self.follow(self._show_off, gradcam.turned_off)
         self.label.changed.connect(self._on_class_chosen)
         self.follow(self._show_model, self._models.changed)
         self.follow(self._on_tiles, self._slides.tiles_changed)
@@ -65,6 +66,9 @@ class TilePanel(Panel):
         self.follow(self._show_why_no_heat, gradcam.noted)
         self._show_model()
         self._show_why_no_heat("")
+
+    def _show_off(self) -> None:
+        show_value(self.scope, OFF)
 
     def _show_why_no_heat(self, reason: str) -> None:
         say(self.no_heat, reason)

@@ -86,6 +86,10 @@ class ClassPanel(Panel):
         if self._labelling.current in classes:
             self.list.setCurrentRow(list(classes).index(self._labelling.current))
         self.list.blockSignals(False)
+        is_fixed = self._labelling.current in self._labelling.fixed_classes
+        for each in (self.rename, self.remove):
+            each.setEnabled(not is_fixed)
+            each.setToolTip("This class came with the loaded map" if is_fixed else "")
 
     def _show_preview(self) -> None:
         layer, state = self._imports.waiting, self._slides.active
@@ -110,7 +114,11 @@ class ClassPanel(Panel):
 
     def _rename(self) -> None:
         old = self._labelling.current
-        if old and (new := dialogs.ask_name(self, "Rename the class on every slide", old)) is not None:
+        if not old or (new := dialogs.ask_name(self, "Rename the class on every slide", old)) is None:
+            return
+        others = {name.casefold(): name for name in self._labelling.classes if name != old}
+        taken = others.get(new.strip().casefold())
+        if not taken or dialogs.confirm(self, f"{taken} is a class already. Merge {old} into it?", "Merge"):
             self._labelling.rename_class(old, new)
 
     def _recolour(self) -> None:

@@ -119,7 +119,7 @@ class LabelTools:
     def _take_up(self, tool: str, layer: Any) -> None:
         overlays = self._canvas.overlays
         if self._purpose.is_mapping:  # She draws to correct the map, so she has to see it.
-            overlays.set_visible(layers.TISSUE_MAP, not overlays.is_visible(layers.GRADCAM))
+            overlays.set_visible(layers.TISSUE_MAP, True)
         else:
             self._hid_the_map |= overlays.is_visible(layers.MAP)
             overlays.set_visible(layers.MAP, False)  # Its colours would be taken for labels.

@@ -53,6 +53,12 @@ class Labelling:
         return self._catalogue.map_classes if self._purpose.is_mapping else self._catalogue.classes
 
     @property
+    def fixed_classes(self) -> tuple[str, ...]:
+        """Those of a loaded map, which cannot be renamed or removed."""
+        settings = self._catalogue.maps.get(self._catalogue.current_map)
+        return settings.inherited if settings and self._purpose.is_mapping else ()
+
+    @property
     def store(self) -> Labels | None:
         """None for a moment, while a project's first tissue map is being made."""
         project, identity = self._catalogue.project, self._catalogue.current_map

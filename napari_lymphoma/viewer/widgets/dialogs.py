@@ -1,5 +1,6 @@
 """Questions that stop the window until they are answered."""
 
+import re
 from pathlib import Path
 
 from qtpy.QtCore import Qt
@@ -13,7 +14,13 @@ def ask_path(parent: QWidget, title: str, kind: str, pattern: str = "", name: st
     else:
         ask = QFileDialog.getSaveFileName if kind == "save" else QFileDialog.getOpenFileName
         chosen = ask(parent, title, name, pattern)[0]
-    return Path(chosen) if chosen else None
+    if not chosen:
+        return None
+    suffixes = tuple(re.findall(r"\*(\.\w+)", pattern))
+    if kind != "save" or not suffixes or chosen.lower().endswith(suffixes):
+        return Path(chosen)
+    path = Path(chosen + suffixes[0])  # Without one, Load… would not list the file.
+    return path if not path.exists() or confirm(parent, f"{path.name} already exists.", "Replace") else None
 
 
 def ask_paths(parent: QWidget, title: str) -> list[Path]:

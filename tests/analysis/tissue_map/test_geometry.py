@@ -58,6 +58,12 @@ def test_a_large_smallest_region_does_not_paint_over_unfamiliar_tissue():
     assert np.array_equal(cells.without_specks(labels, 20), labels)
 
 
+@given(arrays(np.uint8, (4, 4), elements=st.integers(0, B)), st.integers(9, 200))
+def test_a_larger_smallest_region_leaves_the_same_tissue_unpainted(blocks, least):
+    labels = blocks.repeat(3, 0).repeat(3, 1)
+    assert np.array_equal(cells.without_specks(labels, least) == cells.UNFAMILIAR, labels == cells.UNFAMILIAR)
+
+
 @given(st.floats(0, 500), st.floats(0, 400), st.floats(0.5, 200))
 def test_a_stroke_on_the_slide_always_has_cells_and_only_those_that_it_touches(x, y, radius):
     dot = shapely.Point(x, y).buffer(radius)

@@ -120,6 +120,15 @@ def test_the_map_keeps_its_place_on_a_canvas_and_at_another_pixel_size(tissue_mo
     assert nl.analyse(fine, tissue_model).areas() == pytest.approx(found.areas(), abs=0.1 * TILE_MM2)
 
 
+def test_a_class_that_unpainted_tissue_may_hide_is_named(tissue_model):
+    pixels = patchwork("PPPPPPFF", "PPPPPPFF", seed=2)
+    strange = pixels.copy()
+    strange[:, 6 * TILE :] = pixels[:, 6 * TILE :, ::-1] // 2
+    for shown, is_named in ((pixels, False), (strange, True)):
+        found = nl.analyse(nl.Slide.from_array(shown).with_mpp(0.5), tissue_model)
+        assert ("next to none was found: Follicle." in found.headline) == is_named
+
+
 def test_gradcam_is_on_its_class(tissue_model):
     slide = slide_of(*TWO)
     found = nl.analyse(slide, tissue_model)

@@ -163,6 +163,11 @@ def test_areas_regions_advice_and_export(window, two, tmp_path, answer):
     assert layers.to_pixels(window.viewer.scene.camera.center, state.slide) == pytest.approx(
         (336, 336), abs=32
     )
+    panel.table.item(1, 0).setCheckState(Qt.CheckState.Checked)
+    window.settle()
+    areas = state.mapped.found.areas()
+    share = areas["Follicle"] / (areas["Follicle"] + areas["Paracortex"])
+    assert (panel.regions.count(), f"in 1 region: Follicle {share:.0%}" in panel.sizes.text()) == (1, True)
     window.choose(panel.smallest, 180)
     assert (panel.table.item(0, 3).text(), seen_at(window, 336, 336)) == ("1", "Paracortex")
     window.press(window.retrain.draw.advise)
@@ -198,6 +203,10 @@ def test_a_map_is_run_on_the_project_saved_loaded_and_deleted(window, two, tmp_p
     assert (listed()[0], window.message) == ("unfamiliar ", "2 of 2 slides mapped.")
     window.workspace.labelling.edit(state, [stroke("Follicle", 1, 1)])
     assert listed()[0] == "Out of date"
+    window.slides.close(state)
+    window.press(panel.map_all)
+    assert listed()[0] == "unfamiliar "
+    state = window.open(two)
 
     answer("ask_path", tmp_path / "m.lymphoma", tmp_path / "all", tmp_path / "m.lymphoma")
     window.press(panel.save), window.press(panel.export_all), window.press(panel.load)
@@ -247,6 +256,11 @@ def test_the_plot_its_lasso_and_gradcam(window, two, qtbot):
     window.show("Explore", 2)
     assert (window.explore.review.gallery.item(0).text(), window.errors) == ("Follicle", [])
 
+    window.show("Retrain")
+    window.press(window.retrain.draw.classes.tools.buttons["paint"])
+    assert (seen_at(window, 600, 400), window.explore.tile.scope.value) == ("Follicle", "Off")
+    assert layers.GRADCAM not in window.names()
+
 
 def test_a_diagnosis_is_kept_to_the_ticked_classes(window, two):
     state, panel = start(window, two), window.analyse
@@ -258,3 +272,39 @@ def test_a_diagnosis_is_kept_to_the_ticked_classes(window, two):
     assert (state.result.positions[:, 1].min(), len(state.result), state.is_mapping) == (4, 8, False)
     assert panel.result.verdict.text().startswith("Within Paracortex only.")
     assert nl.open_project().entry(state.identity).answers == {}
+
+    for strokes, is_warned in (([], False), ([stroke("Follicle", 1, 1)], True)):
+        window.workspace.purpose.choose(MAP_TISSUE)
+        window.workspace.labelling.edit(state, strokes)
+        window.workspace.purpose.choose(DIAGNOSE)
+        window.settle()
+        assert ("tissue map has changed" in panel.result.details.text()) == is_warned
+    window.press(panel.start)
+    assert "has changed" not in panel.result.details.text()
+
+
+@pytest.mark.binding
+@pytest.mark.parametrize("tool", ["paint", "draw"])
+def test_space_moves_the_slide_while_the_dock_has_the_keys(window, two, tool):
+    state, panel = start(window, two), window.retrain.draw.classes
+    window.show("Retrain")
+    window.press(panel.tools.buttons[tool])
+    window.key(panel.list, Qt.Key.Key_1)
+    before = window.viewer.scene.camera.center
+    window.qtbot.keyPress(panel.list, Qt.Key.Key_Space)
+    window.drag((100, 100), (400, 300), (700, 100))
+    window.qtbot.keyRelease(window.gl, Qt.Key.Key_Space)
+    assert (len(state.strokes), window.viewer.scene.camera.center != before) == (4, True)
+    window.key(panel.list, Qt.Key.Key_0, Qt.KeyboardModifier.ControlModifier)
+    assert window.viewer.scene.camera.center == pytest.approx(before, abs=1)
+    assert (window.plugin.retrain.tools.tool, window.viewer.layers[layers.LABELS].mouse_pan) == (tool, False)
+
+
+def test_a_name_that_is_taken_merges_two_classes_only_if_she_agrees(window, two, answer):
+    start(window, two)
+    window.show("Retrain")
+    answer("ask_name", " paracortex", " paracortex")
+    answer("confirm", False, True)
+    for classes in (["Follicle", "Paracortex"], ["Paracortex"]):
+        window.press(window.retrain.draw.classes.rename)
+        assert list(window.workspace.labelling.classes) == classes

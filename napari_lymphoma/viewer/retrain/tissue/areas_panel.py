@@ -1,23 +1,43 @@
-"""The active slide's areas, and the separate regions of a class."""
+"""The active slide's areas, and the separate regions of the ticked classes."""
+
+from statistics import median
 
 from magicgui.widgets import FloatSpinBox
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QListWidget
 
-from napari_lymphoma.analysis.tissue_map.result import Region, Tally, share_text
+from napari_lymphoma.analysis.tissue_map.result import Region, Tally, TissueMap, share_text
+from napari_lymphoma.base.text import counted
 from napari_lymphoma.models.tissue_map.recipe import LARGEST_SMALLEST_UM
 from napari_lymphoma.viewer.retrain.tissue.feature import MapTissue
 from napari_lymphoma.viewer.state.workspace import Workspace
 from napari_lymphoma.viewer.widgets import dialogs
-from napari_lymphoma.viewer.widgets.forms import Choice, form, show_value
+from napari_lymphoma.viewer.widgets.forms import form, show_value
 from napari_lymphoma.viewer.widgets.parts import Panel, ProgressRow, Table, button, row, say, swatch, text
 
 HEADER = ["Class", "mm²", "Share", "Regions"]
 MOST_LISTED = 500
 NO_MAP = "There is no map of this slide yet."
+TICK = "Tick several classes to count them as one, such as the two parts of a follicle."
 
 
 def _cells(line: Tally) -> list[str]:
     return [line.name, f"{line.mm2:.3g}", share_text(line.share), str(line.regions)]
+
+
+def _summary(found: TissueMap, names: list[str], regions: list[Region]) -> str:
+    areas = {name: found.areas()[name] for name in names}
+    total, sentences = sum(areas.values()), []
+    if len(names) > 1 and total:
+        shares = ", ".join(f"{name} {share_text(area / total)}" for name, area in areas.items())
+        sentences.append(f"Together {total:.3g} mm², in {counted(len(regions), 'region')}: {shares}.")
+    else:
+        sentences.append(TICK)
+    if regions:
+        listed = f"one of the {MOST_LISTED} largest" if len(regions) > MOST_LISTED else "one"
+        middling = median(region.diameter_um for region in regions)
+        sentences.append(f"The median region is {middling:.0f} µm across. Click {listed} to go to it.")
+    return " ".join(sentences)
 
 
 class AreasPanel(Panel):
@@ -32,17 +52,20 @@ class AreasPanel(Panel):
         self.smallest.native.setDecimals(0)
         self.smallest.native.setSuffix(" µm across")
         self.smallest.native.setKeyboardTracking(False)
-        self.chosen, self.regions = Choice(label="Regions of"), QListWidget()
+        self._ticked: set[str] = set()
+        self._counting = self.own_task(workspace.jobs)
+        self.table.setStyleSheet("QTableView::indicator:unchecked { border: 1px solid gray }")
+        self.regions = QListWidget()
         self.regions.setMinimumHeight(90)
         self.export = button("Export…", self._export, "GeoJSON for QuPath, a table of regions and a report")
-        self._form = form(self.smallest, self.chosen)
+        self._form = form(self.smallest)
         self.lay_out(
             ProgressRow(self._mapping.task, is_automatic=True), self.table, self.details,
             self._form, self.sizes, self.regions, self.scores,
             row(None, self.export), ProgressRow(self._shelf.exporting),
         )  # fmt: skip
         self.smallest.changed.connect(self._shelf.set_smallest)
-        self.chosen.changed.connect(self._show_regions)
+        self.table.itemChanged.connect(self._on_tick)
         self.regions.currentRowChanged.connect(self._visit)
         self.follow(self._show, self._slides.tiles_changed, self._catalogue.maps_changed)
         self.follow(self._show_whether_behind, self._mapping.changed)
@@ -59,23 +82,41 @@ class AreasPanel(Panel):
             show_value(self.smallest, settings.recipe.smallest_um)
         lines, colours = found.tally() if found else [], catalogue.map_classes
         icons = [swatch(colours.get(line.name, "#ffffff"), line.name in colours) for line in lines]
+        if self._ticked.isdisjoint(line.name for line in lines) and lines:
+            self._ticked = {lines[0].name}
+        self.table.blockSignals(True)
         self.table.fill(HEADER, list(map(_cells, lines)), icons)
+        for place, line in enumerate(lines):
+            tick = Qt.CheckState.Checked if line.name in self._ticked else Qt.CheckState.Unchecked
+            self.table.item(place, 0).setCheckState(tick)
+        self.table.blockSignals(False)
         say(self.details, " ".join(found.details) if found else NO_MAP)
-        score = found.about.card.scores[0] if found and found.about.card.scores else None
-        by_class = ", ".join(f"{name} {share:.0%}" for name, share in score.right.items()) if score else ""
-        say(self.scores, f"Right on held-out {score.split}: {by_class}." if score else "")
-        self.chosen.offer([(line.name, line.name) for line in lines], self.chosen.value)
+        say(self.scores, found.about.card.by_class if found else "")
         self.export.setEnabled(found is not None)
-        self._show_regions()
+        self._list([])  # They were another map's.
+        self._count()
 
-    def _show_regions(self) -> None:
-        state, name = self._slides.active, self.chosen.value
-        found = state.mapped.found if state and state.mapped and name else None
-        regions = found.regions(name) if found else []
-        line = next((line for line in found.tally() if line.name == name), None) if found else None
-        median = f"The median is {line.median_diameter_um:.0f} µm across. " if line and regions else ""
-        listed = f"Click one of the {MOST_LISTED} largest" if len(regions) > MOST_LISTED else "Click one"
-        say(self.sizes, f"{median}{listed} to go to it." if regions else "")
+    def _on_tick(self) -> None:
+        items = (self.table.item(place, 0) for place in range(self.table.rowCount()))
+        self._ticked = {item.text() for item in items if item.checkState() == Qt.CheckState.Checked}
+        self._count()
+
+    def _count(self) -> None:
+        state = self._slides.active
+        found = state.mapped.found if state and state.mapped else None
+        names = [name for name in found.areas() if name in self._ticked] if found else []
+
+        def done(regions: list[Region]) -> None:
+            say(self.sizes, _summary(found, names, regions) if found else "")
+            self._list(regions)
+
+        if found and names:
+            self._counting.start(lambda run: found.regions(*names), done)
+        else:
+            self._counting.cancel()
+            done([])
+
+    def _list(self, regions: list[Region]) -> None:
         if regions[:MOST_LISTED] != self._regions:
             self._regions = regions[:MOST_LISTED]
             self.regions.blockSignals(True)

@@ -3,7 +3,7 @@
 from magicgui.widgets import CheckBox, Slider
 
 from napari_lymphoma.analysis.tissue_map.result import share_text
-from napari_lymphoma.models.tissue_map.card import TissueCard
+from napari_lymphoma.models.tissue_map.card import THE_TEST, TissueCard
 from napari_lymphoma.training.tissue_map.teaching import NO_STROKES
 from napari_lymphoma.viewer.canvas import layers
 from napari_lymphoma.viewer.canvas.canvas import Canvas
@@ -19,7 +19,6 @@ NODE_CLASSES = ("Germinal centre", "Mantle zone", "Paracortex", "Capsule", "Fat"
 ADD_CLASSES = "Add a class for each kind of tissue."
 START = "Press Paint, and make a stroke or two inside each class. The map follows from the second class on."
 LOW_SCORE = 0.8
-HARD_TEST = "Corrections are where the other strokes fail, so they lower this; it rises as strokes agree."
 HELP = (
     "Paint where the map is wrong. 1 to 9 choose a class, Space moves the slide, Esc puts the tool down "
     "and H hides the overlays. Strokes are saved as you go."
@@ -28,7 +27,7 @@ HELP = (
 
 def _score_text(card: TissueCard) -> str:
     is_low = any(score.split == "strokes" and score.accuracy < LOW_SCORE for score in card.scores)
-    return f"{card.headline} {HARD_TEST}" if is_low else card.headline
+    return f"{card.headline} {THE_TEST}" if is_low else card.headline
 
 
 class DrawPanel(Panel):
@@ -36,11 +35,8 @@ class DrawPanel(Panel):
         self, workspace: Workspace, canvas: Canvas, feature: MapTissue, tools: LabelTools, imports: Imports
     ) -> None:
         super().__init__()
-        self._slides, self._catalogue, self._labelling = (
-            workspace.slides,
-            workspace.catalogue,
-            workspace.labelling,
-        )
+        self._slides, self._catalogue = workspace.slides, workspace.catalogue
+        self._labelling = workspace.labelling
         self._mapping, self._canvas, layer = feature.mapping, canvas, feature.layer
         self.brush = Slider(label="Brush", value=tools.brush_pixels, min=4, max=80, readout=False)
         self.brush.tooltip = "It keeps its size on the screen, so zoom in for finer work"

@@ -43,7 +43,7 @@ class TissueLayer:
     def __init__(self, workspace: Workspace, canvas: Canvas, mapping: Mapping) -> None:
         self._slides, self._catalogue, self._mapping = workspace.slides, workspace.catalogue, mapping
         self._overlays, self._camera = canvas.overlays, canvas.camera
-        self._drawing = workspace.jobs.task()
+        self._purpose, self._drawing = workspace.purpose, workspace.jobs.task()
         self.fill = FILL
         self._ring: Box | None = None
         self._wanted: object = None
@@ -57,6 +57,11 @@ class TissueLayer:
         self._camera.moved.connect(self._later)
         self._slides.active_changed.connect(self._take_away)
         workspace.labelling.changed.connect(self._take_ring_away)
+        workspace.purpose.changed.connect(self._on_purpose)
+
+    def _on_purpose(self) -> None:
+        if self._purpose.is_mapping:
+            self.reveal()
 
     def _later(self) -> None:
         if self._mapping.shown and not self._timer.isActive():  # So that it keeps up during a long drag.
@@ -94,12 +99,8 @@ class TissueLayer:
             self._wanted = None
             self._overlays.blank(layers.TISSUE_MAP)
             return
-        box, colours, fill, ring = (
-            _around(view, state.slide.bounds),
-            self._catalogue.map_classes,
-            self.fill,
-            self._ring,
-        )
+        box = _around(view, state.slide.bounds)
+        colours, fill, ring = self._catalogue.map_classes, self.fill, self._ring
         per_pixel = max(self._camera.screen_pixel, np.sqrt(box.width * box.height / MOST_PIXELS))
         width, height = (max(1, round(side / per_pixel)) for side in box[2:])
         wanted = found.about.smallest_um, box, width, colours, fill, ring

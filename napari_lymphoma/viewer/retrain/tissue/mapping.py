@@ -34,17 +34,9 @@ class Mapping:
     """The map is scored and stored, and the strokes have not changed since."""
 
     def __init__(self, workspace: Workspace, focus: Focus = lambda: None) -> None:
-        self._slides, self._catalogue, self._purpose = (
-            workspace.slides,
-            workspace.catalogue,
-            workspace.purpose,
-        )
-        self._labelling, self._models, self._queue = (
-            workspace.labelling,
-            workspace.models,
-            workspace.jobs.queue,
-        )
-        self._focus = focus
+        self._slides, self._catalogue = workspace.slides, workspace.catalogue
+        self._purpose, self._labelling = workspace.purpose, workspace.labelling
+        self._models, self._queue, self._focus = workspace.models, workspace.jobs.queue, focus
         self.task = workspace.jobs.task(urgent=True)
         self.shown: TissueMap | None = None
         """Of the active slide. While it fills in, the map before it is in the places not yet reached."""
@@ -57,8 +49,12 @@ class Mapping:
         self._purpose.changed.connect(self._on_purpose)
         self._catalogue.map_switched.connect(self._on_switch)
         self._labelling.changed.connect(self._on_strokes)
-        slides = self._slides
-        for signal in (slides.active_changed, slides.entry_changed, self._catalogue.maps_changed):
+        for signal in (
+            self._slides.active_changed,
+            self._slides.entry_changed,
+            self._catalogue.maps_changed,
+            self._catalogue.entries_changed,
+        ):
             signal.connect(self._follow)
 
     @property
@@ -87,20 +83,24 @@ class Mapping:
 
     def _follow(self) -> None:
         catalogue = self._catalogue
-        state = self._slides.active if self._purpose.is_mapping and catalogue.current_map else None
-        subject = state and (state, state.slide, catalogue.current_map)
+        is_on = self._purpose.is_mapping and bool(catalogue.current_map)
+        state = self._slides.active if is_on else None
+        subject = is_on and (state, state and state.slide, catalogue.current_map)
         if subject != self._subject:  # At once: one slide's map must never lie on another.
             self._subject, self._given, self.problem = subject, None, ""
             self.task.cancel()
             self._show(state.mapped.found if state and state.mapped else None)
-        if state is None or self._labelling.pending:  # The end of that edit brings us back.
+        if not is_on or self._labelling.pending:  # The end of that edit brings us back.
             return
-        entry = state.entry
+        entries = [*catalogue.entries.values(), *([state.entry] if state else [])]
         given = (
             catalogue.maps[catalogue.current_map],
             dict(catalogue.map_classes),
-            entry.mask_digest,
-            entry.case,
+            {
+                each.identity: (each.mask_digest, each.case)
+                for each in entries
+                if each.mask_digest or each.case
+            },
         )
         if given != self._given:
             self._given = given
@@ -119,14 +119,16 @@ class Mapping:
             self._slides.set_mapped(state, mapped)
         self._show(mapped.found)
 
-    def _set_problem(self, state: SlideState, problem: str, has_model: bool) -> None:
+    def _set_problem(self, state: SlideState | None, problem: str, has_model: bool) -> None:
         self.problem, self.model = problem, self.model if has_model else None
-        self._slides.set_mapped(state, None)
+        if state:
+            self._slides.set_mapped(state, None)
         self._show(None)
 
-    def _start(self, state: SlideState) -> None:
-        project, slide, device, earlier = state.project, state.slide, self._models.device, self.shown
-        stored = project.tissue_maps[self._catalogue.current_map]
+    def _start(self, state: SlideState | None) -> None:
+        """With no slide open the map is still taught, so that the project's slides can be listed."""
+        project, device, earlier = self._catalogue.project, self._models.device, self.shown
+        slide, stored = state.slide if state else None, project.tissue_maps[self._catalogue.current_map]
         opened = {each.identity: each.slide for each in self._slides.all}
         known = self.model if self.is_scored else None
 
@@ -137,38 +139,45 @@ class Mapping:
                 return model.with_scores(known.card.scores), True
             return model, bool(model.card.scores)
 
-        def make_map(run: Run, model: TissueModel, is_scored: bool) -> None:
+        def mapped(run: Run, model: TissueModel) -> TissueMap | None:
+            if not (state and slide):
+                return None
             entry = project.entry(slide)
             found = tissue_work.map_slide(
                 project, stored, model, slide, entry, device=device, progress=run, focus=self._focus,
                 on_update=lambda so_far: run.post(self._show, so_far.over(earlier)),
             )  # fmt: skip
             run.post(self._show, found)
-            run.post(self._set_whole, state, Mapped(found := _summed_up(found), model))
+            run.post(self._set_whole, state, Mapped(_summed_up(found), model))
             tissue_work.keep(project, stored, entry, found)
-            if not is_scored:
-                model = scored(model, run)
-                found = _summed_up(found.with_model(model.card, model.recipe.smallest_um))
-                run.post(self._set_model, model, True)
+            return found
+
+        def score(run: Run, model: TissueModel, found: TissueMap | None) -> None:
+            model = scored(model, run)
+            found = found and _summed_up(found.with_model(model.card, model.recipe.smallest_um))
+            run.post(self._set_model, model, True)
+            if found:
                 run.post(self._set_whole, state, Mapped(found, model))
 
         def work(run: Run) -> None:
             self._queue.wait()  # A mask that was painted a moment ago counts.
+            # It stays in the panel, where a banner would come with each stroke.
             has_model, problem = False, partial(run.post, self._set_problem, state)
             try:
                 try:
                     model, is_scored = taught(run)
                 except TooFewClassesError as error:
                     problem(str(error), False)
-                    extractor = tissue_work.extractor_of(stored, run)
-                    prepare_slide(slide, extractor, project.mask(slide), device, run, self._focus)
+                    if slide:
+                        extractor = tissue_work.extractor_of(stored, run)
+                        prepare_slide(slide, extractor, project.mask(slide), device, run, self._focus)
                     return
                 has_model = True
                 run.post(self._set_model, model, is_scored)
-                make_map(run, model, is_scored)
-            except (
-                LymphomaError
-            ) as error:  # It stays in the panel, where a banner would come with each stroke.
+                found = mapped(run, model)
+                if not is_scored:
+                    score(run, model, found)
+            except LymphomaError as error:
                 problem(str(error), has_model)
 
         self.task.start(work, lambda _: self.settled.emit())

@@ -48,7 +48,7 @@ class MapsPanel(Panel):
         self.save = button("Save…", self._save, "One file, with no pixels, paths or case names")
         self.load = button("Load…", self._load, "A saved map, which your strokes then extend")
         self.map_all = button("Map all slides", self._shelf.map_all, "Every slide of the project")
-        self.export_all = button("Export all…", self._export_all, "A folder for each slide, and one table")
+        self.export_all = button("Export all…", self._export_all, "Each slide's regions, and one table")
         self.slides, self.card = QListWidget(wordWrap=True, spacing=3), text()
         self.slides.setMinimumHeight(150)
         self._forms = form(self.chosen), form(self.encoder)

@@ -48,7 +48,7 @@ class MapShelf:
         self.running, self.exporting = workspace.jobs.task(), workspace.jobs.task("the export")
         self.fetching = workspace.jobs.task()
         self.problems: dict[str, str] = {}
-        """Why Map all slides failed on a slide, by its identity."""
+        """Why a slide could not be mapped, by its identity."""
         self._catalogue.map_switched.connect(self.running.cancel)
 
     def _change(self, edit: Callable[[ProjectMap], object]) -> None:
@@ -163,7 +163,10 @@ class MapShelf:
         def work(run: Run) -> list[str]:
             self._jobs.queue.wait()
             model = tissue_work.as_file(project, stored, device, run)
-            return [outcome.error for outcome in predict([project], out, model, device=device, progress=run)]
+            entries, outcomes = project.slides(), predict([project], out, model, device=device, progress=run)
+            for entry, outcome in zip(entries, outcomes, strict=False):  # She may have added one since.
+                run.post(self._on_mapped, entry.identity, outcome.error)
+            return [outcome.error for outcome in outcomes]
 
         def done(errors: list[str]) -> None:
             self._report(list(filter(None, errors)), len(errors), f"; see {out / TABLE}")
