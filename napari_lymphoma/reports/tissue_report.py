@@ -14,6 +14,8 @@ from napari_lymphoma.reports.pages import write_page
 from napari_lymphoma.slides.slide import Slide
 
 OVERLAY_SIDE = 1400
+MOST_BELOW = 12
+"""Classes. A longer legend goes beside the slide."""
 FILL = 0.5
 """Stronger than on screen, since no one can zoom in on an outline here."""
 
@@ -28,7 +30,7 @@ def tissue_figure(
     areas, shares, palette = found.areas(), found.shares(), colours_of(found, colours) | {UNPAINTED: "none"}
     captions = [f"{name}: {areas[name]:.3g} mm² ({share_text(shares[name])})" for name in palette]
     handles = [Patch(facecolor=colour, edgecolor="grey") for colour in palette.values()]
-    if width > height:
+    if width > height and len(handles) <= MOST_BELOW:
         axes.legend(handles, captions, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2, frameon=False)
     else:
         figure.legend(handles, captions, loc="outside right center", frameon=False)
