@@ -90,6 +90,7 @@ class AreasPanel(Panel):
             tick = Qt.CheckState.Checked if line.name in self._ticked else Qt.CheckState.Unchecked
             self.table.item(place, 0).setCheckState(tick)
         self.table.blockSignals(False)
+        self.table.resizeColumnToContents(0)
         say(self.details, " ".join(found.details) if found else NO_MAP)
         say(self.scores, found.about.card.by_class if found else "")
         self.export.setEnabled(found is not None)
