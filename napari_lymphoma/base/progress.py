@@ -1,7 +1,7 @@
 """How long jobs report, and how they are stopped: the callback raises `CancelledError`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -18,3 +18,8 @@ Progress = Callable[[Step], None]
 
 def silent(step: Step) -> None:
     """The default progress callback."""
+
+
+def prefixed(progress: Progress, prefix: str) -> Progress:
+    """For one part of a longer job, as in "Slide 2 of 5: opening"."""
+    return lambda step: progress(replace(step, stage=f"{prefix}: {step.stage.lower()}"))

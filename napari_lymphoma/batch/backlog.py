@@ -3,15 +3,16 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
+from napari_lymphoma.analysis.tissue_map.result import TissueMap
 from napari_lymphoma.base.errors import CancelledError, LymphomaError, describe
 from napari_lymphoma.base.files import natural_order
-from napari_lymphoma.base.progress import Progress, Step, silent
+from napari_lymphoma.base.progress import Progress, Step, prefixed, silent
 from napari_lymphoma.features.devices import choose_device
 from napari_lymphoma.project.index import Entry
 from napari_lymphoma.project.project import Project
@@ -26,7 +27,7 @@ class Done:
     """How one slide's turn ended."""
 
     entry: Entry
-    result: TileMap | None = None
+    result: TileMap | TissueMap | None = None
     was_stored: bool = False
     """The result was already there."""
     problem: str = ""
@@ -129,10 +130,7 @@ def take_turns(
     number = 0
     while left := waiting(project):
         entry, number = left[0], number + 1
-
-        def report(step: Step, stage: str = f"Slide {number} of {number + len(left) - 1}") -> None:
-            progress(replace(step, stage=f"{stage}: {step.stage.lower()}"))
-
+        report = prefixed(progress, f"Slide {number} of {number + len(left) - 1}")
         report(Step("Opening"))
         on_start(entry.identity)
         yield _take_turn(project, entry, device, report)

@@ -122,9 +122,9 @@ def _run(job: Job, slide: Slide, model: Model | TissueModel, progress: Progress)
         "guesses": job.guesses,
         "unjudged": job.unjudged,
         "tissue": _digest(tissue),
+        "smallest_um": job.smallest_um,
+        "within": [job.within.model_identity, *job.within.classes] if job.within else None,
     }
-    options["smallest_um"] = job.smallest_um
-    options["within"] = [job.within.model_identity, *job.within.classes] if job.within else None
     recover_result(job.folder)
     earlier = read_summary(job.folder)
     if _is_finished(job, slide, options, earlier):

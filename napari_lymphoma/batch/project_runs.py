@@ -40,6 +40,13 @@ def _last_place(project: Project, entry: Entry) -> Path:
     return places.resolved(project.folder, entry.last_seen or entry.name)
 
 
+def _outcome(project: Project, entry: Entry, folder: Path, like: Job, done: backlog.Done) -> Outcome:
+    job = replace(like, slide=_last_place(project, entry), folder=folder, mpp=entry.mpp)
+    if done.result is None:
+        return Outcome(job, "failed", error=done.problem)
+    return Outcome(job, "skipped" if done.was_stored else "analysed", summarise(done.result))
+
+
 def in_place(
     project: Project, model: Model, like: Job, progress: Progress, on_outcome: Callable[[Outcome], object]
 ) -> list[Outcome]:
@@ -50,13 +57,7 @@ def in_place(
         backlog.enqueue(project, identities, model.card.identity, recheck=True)
         for done in backlog.take_turns(project, like.device, progress):
             entry = project.index.read().slides.get(done.entry.identity, done.entry)
-            job = replace(
-                like, slide=_last_place(project, entry), folder=project.slide_folder(entry), mpp=entry.mpp
-            )
-            if done.result is None:
-                outcome = Outcome(job, "failed", error=done.problem)
-            else:
-                outcome = Outcome(job, "skipped" if done.was_stored else "analysed", summarise(done.result))
+            outcome = _outcome(project, entry, project.slide_folder(entry), like, done)
             outcomes[entry.identity] = outcome
             on_outcome(outcome)
     return [outcomes[identity] for identity in identities if identity in outcomes]
@@ -74,14 +75,7 @@ def mapped_in_place(
     stored, outcomes = tissue_work.adopt(project, model), []
     model = model if like.smallest_um is None else model.with_smallest(like.smallest_um)
     for done in map_project(project, stored, model, like.device, progress):
-        entry = done.entry
-        job = replace(
-            like, slide=_last_place(project, entry), folder=stored.slide_folder(entry.identity), mpp=entry.mpp
-        )
-        if done.found is None:
-            outcomes.append(Outcome(job, "failed", error=done.problem))
-        else:
-            outcomes.append(Outcome(job, "skipped" if done.was_stored else "analysed", summarise(done.found)))
+        outcomes.append(_outcome(project, done.entry, stored.slide_folder(done.entry.identity), like, done))
         on_outcome(outcomes[-1])
     return outcomes
 

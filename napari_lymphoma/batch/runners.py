@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import readable
-from napari_lymphoma.base.progress import Progress, Step, silent
+from napari_lymphoma.base.progress import Progress, Step, prefixed, silent
 from napari_lymphoma.base.threads import core_count
 from napari_lymphoma.batch.jobs import Job, Outcome, run_job
 from napari_lymphoma.features.devices import matching_devices
@@ -97,9 +97,6 @@ def _on_cluster(jobs: list[Job], scheduler: str, progress: Progress) -> Iterator
 
 def _here(jobs: list[Job], progress: Progress) -> Iterator[Outcome]:
     for n, job in enumerate(jobs, 1):
-
-        def report(step: Step, prefix: str = f"{readable(job.slide.name)} ({n} of {len(jobs)})") -> None:
-            progress(replace(step, stage=f"{prefix}: {step.stage.lower()}"))
-
+        report = prefixed(progress, f"{readable(job.slide.name)} ({n} of {len(jobs)})")
         report(Step("Opening"))
         yield run_job(job, report)

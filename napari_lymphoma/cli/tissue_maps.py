@@ -86,7 +86,7 @@ def evaluate(
     metrics = {
         "format_version": METRICS_VERSION,
         "kind": KIND,
-        "scores": [score.model_dump(mode="json") | {"accuracy": score.accuracy} for score in scores],
+        "scores": [score.as_data() for score in scores],
         "notes": notes,
         "versions": versions(),
         "use": RESEARCH_USE,

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from napari_lymphoma.base.errors import LymphomaError
-from napari_lymphoma.base.progress import Progress, Step, silent
+from napari_lymphoma.base.progress import Progress, prefixed, silent
 from napari_lymphoma.base.text import counted, was_or_were
 from napari_lymphoma.features.devices import choose_device
 from napari_lymphoma.features.quality import QualityLimits
@@ -228,10 +228,7 @@ def evaluate_recipe(
     result = Evaluation(recipe.name, used, vectors.tiles, recipe, warnings)
     chosen = list(outer)[:only_first]
     for done, fold in enumerate(chosen):
-
-        def report(step: Step, prefix: str = f"Fold {done + 1} of {len(chosen)}") -> None:
-            progress(replace(step, stage=f"{prefix}: {step.stage.lower()}"))
-
+        report = prefixed(progress, f"Fold {done + 1} of {len(chosen)}")
         training, test = outer.training(frozenset([fold])), outer.members(fold)
         if len(np.unique(rows.label[training])) < 2:
             continue

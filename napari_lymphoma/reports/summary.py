@@ -62,7 +62,7 @@ def _of_tissue_map(found: TissueMap) -> dict[str, Any]:
             "name": card.name,
             "identity": card.identity,
             "accuracy": card.headline,
-            "scores": [score.model_dump(mode="json") | {"accuracy": score.accuracy} for score in card.scores],
+            "scores": [score.as_data() for score in card.scores],
         },
     }
 

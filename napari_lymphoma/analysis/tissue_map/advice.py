@@ -9,9 +9,9 @@ import numpy as np
 from napari_lymphoma.analysis.tissue_map.cells import FIRST_CLASS, FULL, UNFAMILIAR
 from napari_lymphoma.analysis.tissue_map.patches import BORDERLINE
 from napari_lymphoma.analysis.tissue_map.result import TissueMap
+from napari_lymphoma.features.dense.layout import raster_under
 from napari_lymphoma.slides.annotations import Annotation
 from napari_lymphoma.slides.source import Box
-from napari_lymphoma.training.tissue_map.lessons import cells_under
 
 STROKE_CELLS = 4
 """The radius of a stroke. A border between two classes is narrower, so it is not taken for doubt."""
@@ -38,9 +38,7 @@ def advise(found: TissueMap, strokes: Iterable[Annotation], count: int = 8) -> l
     """Broad areas that are unfamiliar or between two classes, worst first, and unlike each other."""
     grid, (own_need, doubt) = found.grid, _doubts(found)
     need = cv2.GaussianBlur(own_need, (0, 0), STROKE_CELLS, borderType=cv2.BORDER_CONSTANT)
-    drawn = np.zeros(grid.shape, np.uint8)
-    for stroke in strokes:
-        drawn[tuple(cells_under(stroke.geometry, grid).T)] = 1
+    drawn = raster_under((stroke.geometry for stroke in strokes), grid).view(np.uint8)
     need[(own_need == 0) | (cv2.dilate(drawn, np.ones((STROKE_CELLS + 1,) * 2, np.uint8)) > 0)] = 0
     rank, advice = need.copy(), list[Advice]()
     rank[need < LEAST_NEED] = 0

@@ -17,7 +17,7 @@ from napari_lymphoma.base.threads import map_ahead, one_blas_thread
 from napari_lymphoma.features import cache
 from napari_lymphoma.features.dense.cover import tissue_cover
 from napari_lymphoma.features.dense.extractor import DenseExtractor, SlideFeatures
-from napari_lymphoma.features.dense.layout import BLOCK, Place, blocks_with, cells_of
+from napari_lymphoma.features.dense.layout import BLOCK, Place, blocks_with, cells_of, raster_under
 from napari_lymphoma.models.tissue_map.head import EMBEDDING_WIDTH, Reading, familiar_within
 from napari_lymphoma.models.tissue_map.model import TissueModel
 from napari_lymphoma.models.tissue_map.taught import slide_key
@@ -25,7 +25,6 @@ from napari_lymphoma.slides.grid import Grid
 from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.slides.source import Box
 from napari_lymphoma.slides.tissue import Tissue
-from napari_lymphoma.training.tissue_map.lessons import cells_under
 
 UPDATE_SECONDS = 0.6
 MOST_TIME_ON_UPDATES = 0.2
@@ -132,9 +131,8 @@ def map_tissue(
     """What `analyse` does for a tissue map."""
     with SlideFeatures(slide, model.extractor, device) as features:
         grid = features.grid
-        cover, wanted = tissue_cover(slide, grid, tissue, progress), np.full(grid.shape, region is None)
-        if region is not None:
-            wanted[tuple(cells_under(region, grid).T)] = True
+        cover = tissue_cover(slide, grid, tissue, progress)
+        wanted = np.ones(grid.shape, bool) if region is None else raster_under([region], grid)
         places, total = _places(wanted & ((cover >= 0.5) | model.off_mask.any()), grid, focus)
         if not total:
             raise LymphomaError(

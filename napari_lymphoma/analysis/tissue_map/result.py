@@ -208,7 +208,7 @@ class TissueMap:
             lines.append(Tally(name, area, share, len(regions), median, regions[0].mm2 if regions else None))
         return lines
 
-    @property
+    @cached_property
     def unreadable_mm2(self) -> float:
         """The area that could not be decoded, which is in none of the `areas`."""
         return float((self.found == UNREADABLE).sum() * math.prod(self.grid.step) * self._pixel_mm2)
@@ -251,7 +251,8 @@ class TissueMap:
     @property
     def details(self) -> list[str]:
         """The sentences that must go with the areas."""
-        sentences, unpainted = [], self.shares()[UNPAINTED]
+        sentences, shares = [], self.shares()
+        unpainted = shares[UNPAINTED]
         if unpainted >= 0.01:
             amount = (
                 f"Most of this tissue ({percent(unpainted)})"
@@ -262,7 +263,7 @@ class TissueMap:
                 f"{amount} is unlike anything taught, and is left unpainted; a stroke there teaches it."
             )
         # Fat can be most of a slide, so a modest share may be the whole node.
-        absent = [name for name in self.classes if self.shares()[name] < NEXT_TO_NONE]
+        absent = [name for name in self.classes if shares[name] < NEXT_TO_NONE]
         if absent and not self.about.is_met and MUCH <= unpainted < 0.99:
             sentences.append(f"It may hide these, of which next to none was found: {', '.join(absent)}.")
         if not self.about.is_met and unpainted < 0.99:

@@ -1,9 +1,11 @@
 """How a slide is cut into cells for a tissue map, and the cells into blocks that are worked on whole."""
 
 import math
+from collections.abc import Iterable
 
 import cv2
 import numpy as np
+import shapely
 
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.slides.grid import MAX_GRID_CELLS, MOST_ENLARGED, Grid
@@ -47,6 +49,29 @@ def plan_cells(slide: Slide) -> tuple[Grid, Scale]:
 def cells_of(place: Place, grid: Grid) -> Box:
     """The block's part of a raster of cells."""
     return Box(place[1] * BLOCK, place[0] * BLOCK, BLOCK, BLOCK).clipped(grid.columns, grid.rows)
+
+
+def cells_under(area: shapely.Geometry, grid: Grid) -> np.ndarray:
+    """(row, column) of the cells whose centres are in it. A dot or a hairline gets the cell that it is in."""
+    area = area.intersection(shapely.box(grid.x, grid.y, *grid.end))
+    if not area.area:
+        return np.zeros((0, 2), int)
+    corner, step = np.array([grid.x, grid.y]), np.array(grid.step)
+    left, top, right, bottom = ((np.reshape(area.bounds, (2, 2)) - corner) // step).astype(int).ravel()
+    rows, columns = np.ogrid[top : min(bottom + 1, grid.rows), left : min(right + 1, grid.columns)]
+    shapely.prepare(area)
+    inside = shapely.contains_xy(area, grid.x + (columns + 0.5) * step[0], grid.y + (rows + 0.5) * step[1])
+    if inside.any():
+        return np.argwhere(inside) + (top, left)
+    return np.array([grid.position_at(*area.representative_point().coords[0])])
+
+
+def raster_under(areas: Iterable[shapely.Geometry], grid: Grid) -> np.ndarray:
+    """Row x column: whether each cell is among the `cells_under` any of them."""
+    is_under = np.zeros(grid.shape, bool)
+    for area in areas:
+        is_under[tuple(cells_under(area, grid).T)] = True
+    return is_under
 
 
 def blocks_with(wanted: np.ndarray) -> list[Place]:

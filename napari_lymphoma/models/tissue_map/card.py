@@ -1,6 +1,6 @@
 """What a tissue map says about itself."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -15,11 +15,12 @@ THE_TEST = (
     "A class scores low until it has a few strokes on each of its looks."
 )
 Colour = Annotated[str, Field(pattern="^#[0-9a-fA-F]{6}$")]
+Split = Literal["strokes", "slides", "cases", "regions"]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class TissueScore(Record):
-    split: Literal["strokes", "slides", "cases", "regions"]
+    split: Split
     """What was held out. `regions` were drawn for the test, on a slide that was taught."""
     groups: int
     right: dict[str, Share]
@@ -37,6 +38,10 @@ class TissueScore(Record):
     def by_class(self) -> str:
         shares = ", ".join(f"{name} {share:.0%}" for name, share in self.right.items())
         return f"Right on held-out {self.split}: {shares}."
+
+    def as_data(self) -> dict[str, Any]:
+        """For a JSON file, with its `accuracy`."""
+        return self.model_dump(mode="json") | {"accuracy": self.accuracy}
 
     def __str__(self) -> str:
         held_out = counted(self.groups, f"held-out {self.split.removesuffix('s')}")

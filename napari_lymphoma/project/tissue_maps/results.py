@@ -26,7 +26,6 @@ class Areas(Record):
     mask_digest: str
     smallest_um: float
     mm2: dict[str, float]
-    regions: dict[str, int]
 
     def is_of(self, entry: Entry, model: TissueModel) -> bool:
         """Whether the map still holds. A change of the smallest region needs no new one."""
@@ -53,7 +52,6 @@ def keep_result(folder: Path, entry: Entry, found: TissueMap) -> None:
         mask_digest=entry.mask_digest,
         smallest_um=found.about.smallest_um,
         mm2=found.areas(),
-        regions={name: len(found.regions(name)) for name in found.classes},
     )
     if areas != read_areas(folder):
         (folder / AREAS).unlink(missing_ok=True)  # They vouch for the result, so they leave first.

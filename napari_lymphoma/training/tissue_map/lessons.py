@@ -11,10 +11,9 @@ from napari_lymphoma.base.progress import Progress, Step, silent
 from napari_lymphoma.base.threads import map_ahead, one_blas_thread
 from napari_lymphoma.features.dense.cover import tissue_cover
 from napari_lymphoma.features.dense.extractor import DenseExtractor, SlideFeatures
-from napari_lymphoma.features.dense.layout import BLOCK
+from napari_lymphoma.features.dense.layout import BLOCK, cells_under
 from napari_lymphoma.models.tissue_map.taught import TaughtCells, evenly, slide_key
 from napari_lymphoma.slides.annotations import Annotation, resolve_nesting
-from napari_lymphoma.slides.grid import Grid
 from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.slides.tissue import Tissue
 from napari_lymphoma.training.samples import check_class_name
@@ -32,21 +31,6 @@ class Lesson:
     cells: TaughtCells | None
     unused: dict[str, str]
     """Class -> why none of its strokes here could be used."""
-
-
-def cells_under(area: shapely.Geometry, grid: Grid) -> np.ndarray:
-    """(row, column) of the cells whose centres are in it. A dot or a hairline gets the cell that it is in."""
-    area = area.intersection(shapely.box(grid.x, grid.y, *grid.end))
-    if not area.area:
-        return np.zeros((0, 2), int)
-    corner, step = np.array([grid.x, grid.y]), np.array(grid.step)
-    left, top, right, bottom = ((np.reshape(area.bounds, (2, 2)) - corner) // step).astype(int).ravel()
-    rows, columns = np.ogrid[top : min(bottom + 1, grid.rows), left : min(right + 1, grid.columns)]
-    shapely.prepare(area)
-    inside = shapely.contains_xy(area, grid.x + (columns + 0.5) * step[0], grid.y + (rows + 0.5) * step[1])
-    if inside.any():
-        return np.argwhere(inside) + (top, left)
-    return np.array([grid.position_at(*area.representative_point().coords[0])])
 
 
 def _vectors_at(features: SlideFeatures, cells: np.ndarray, progress: Progress) -> tuple[np.ndarray, ...]:

@@ -1,12 +1,10 @@
 """How often a tissue map is right on strokes that it was not taught."""
 
-from typing import Literal
-
 import numpy as np
 
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Progress, Step, silent
-from napari_lymphoma.models.tissue_map.card import TissueScore
+from napari_lymphoma.models.tissue_map.card import Split, TissueScore
 from napari_lymphoma.models.tissue_map.head import TissueHead, familiar_within
 from napari_lymphoma.models.tissue_map.model import TissueModel
 from napari_lymphoma.models.tissue_map.recipe import TissueRecipe
@@ -16,7 +14,6 @@ ONE_PLACE_UM = 100
 """Strokes of a class that come this close are of one structure, and are held out together."""
 MOST_FOLDS = 15
 NOT_TESTED, UNPAINTED = -2, -1
-Split = Literal["strokes", "slides", "cases", "regions"]
 
 
 def _places(cells: TaughtCells) -> np.ndarray:

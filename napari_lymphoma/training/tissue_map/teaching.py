@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_lymphoma.base.errors import LymphomaError
-from napari_lymphoma.base.progress import Progress, Step, silent
+from napari_lymphoma.base.progress import Progress, Step, prefixed, silent
 from napari_lymphoma.base.text import counted
 from napari_lymphoma.base.versions import versions
 from napari_lymphoma.features import foundation
@@ -158,10 +158,7 @@ def _lessons(
         )
     lessons = []
     for number, sample in enumerate(drawn, 1):
-
-        def report(step: Step, prefix: str = f"{sample.name} ({number} of {len(drawn)})") -> None:
-            progress(replace(step, stage=f"{prefix}: {step.stage.lower()}"))
-
+        report = prefixed(progress, f"{sample.name} ({number} of {len(drawn)})")
         with sample.opened() as slide:
             lesson = read_lesson(slide, sample.annotations, extractor, sample.tissue, device, report)
         # Each keeps no more than could be used, so that memory does not grow with the slides.

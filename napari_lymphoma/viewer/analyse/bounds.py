@@ -7,7 +7,6 @@ from psygnal import Signal
 from napari_lymphoma.analysis.tiles.pipeline import Within
 from napari_lymphoma.analysis.tissue_map.result import edition
 from napari_lymphoma.base.errors import LymphomaError
-from napari_lymphoma.models.tissue_map.model import TissueModel
 from napari_lymphoma.project import tissue_work
 from napari_lymphoma.viewer.state.jobs import Run
 from napari_lymphoma.viewer.state.slides import SlideState
@@ -19,7 +18,7 @@ class Bounds:
 
     def __init__(self, workspace: Workspace) -> None:
         self._slides, self._catalogue = workspace.slides, workspace.catalogue
-        self._device, self._queue = lambda: workspace.models.device, workspace.jobs.queue
+        self._models, self._teacher = workspace.models, workspace.map_teacher
         self._checking = workspace.jobs.task()
         self._checked: object = None
         self.is_out_of_date = False
@@ -27,17 +26,10 @@ class Bounds:
         self._slides.result_changed.connect(self._check)
         workspace.purpose.changed.connect(self._check)
 
-    def _teacher(self) -> Callable[[Run], TissueModel]:
-        """Made on the GUI thread, and called on a worker."""
-        project, device = self._catalogue.project, self._device()
-        stored = project.tissue_maps[self._catalogue.current_map]
-        opened = {each.identity: each.slide for each in self._slides.all}
-        return lambda run: tissue_work.teach(project, stored, opened=opened, device=device, progress=run)
-
     def finder(self, state: SlideState, classes: Sequence[str]) -> Callable[[Run], Within]:
         """The map is brought up to date first, whether or not it is on screen."""
-        project, slide, device, teach = state.project, state.slide, self._device(), self._teacher()
-        stored = project.tissue_maps[self._catalogue.current_map]
+        project, slide, device, teach = state.project, state.slide, self._models.device, self._teacher()
+        stored = self._catalogue.stored_map
 
         def find(run: Run) -> Within:
             model, entry = teach(run), project.entry(slide)
@@ -53,8 +45,8 @@ class Bounds:
 
     def _check(self) -> None:
         """A map changes only under Map tissue, so once is enough each time that a diagnosis is shown."""
-        state = self._slides.active
-        used = state.result.about.within_edition if state and state.result and not state.is_mapping else ""
+        state, result = self._slides.active, self._slides.shown_diagnosis
+        used = result.about.within_edition if result else ""
         if (state, used) == self._checked:
             return
         self._checked = state, used
@@ -65,7 +57,6 @@ class Bounds:
         teach = self._teacher()
 
         def work(run: Run) -> bool:
-            self._queue.wait()  # A stroke made a moment ago counts.
             try:
                 model = teach(run)
             except LymphomaError:  # Its strokes have been erased, for one.

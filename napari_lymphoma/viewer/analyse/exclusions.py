@@ -22,8 +22,7 @@ class Exclusions:
         self._draw()
 
     def _draw(self) -> None:
-        state = self._slides.active
-        result = state.result if state and not state.is_mapping else None
+        state, result = self._slides.active, self._slides.shown_diagnosis
         if not (self.shown and state and result and (result.calls == EXCLUDED).any()):
             self._drawing.cancel()
             self._overlays.remove(layers.EXCLUDED)

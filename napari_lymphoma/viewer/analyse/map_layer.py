@@ -42,8 +42,7 @@ class MapLayer:
         self.draw()
 
     def draw(self) -> None:
-        state = self._slides.active
-        result = state.result if state and not state.is_mapping else None
+        state, result = self._slides.active, self._slides.shown_diagnosis
         colours, shown = self._models.colours(), self.shown_class
         if result is None or self._drawn_for != (state, result.grid):
             self._overlays.blank(layers.MAP)  # At once: one slide's colours must never lie on another.

@@ -76,10 +76,8 @@ class ResultPanel(Panel):
         self._show()
 
     def _show(self) -> None:
-        state = self._slides.active
-        is_mapping = bool(state and state.is_mapping)
-        result = state.result if state and not is_mapping else None
-        self._mapping.setVisible(is_mapping)
+        state, result = self._slides.active, self._slides.shown_diagnosis
+        self._mapping.setVisible(bool(state and state.is_mapping))
         self.export.setEnabled(bool(state and result and not state.is_busy))
         self._show_words(state, result)
         self._show_legend(result)
@@ -126,11 +124,10 @@ class ResultPanel(Panel):
         )
 
     def _show_readout(self) -> None:
-        state = self._slides.active
+        result = self._slides.shown_diagnosis
         tile = self._canvas.selection.row_at(self._canvas.viewer.cursor.position)
-        is_shown = state and not state.is_mapping and self._canvas.overlays.is_visible(layers.MAP)
-        if state and state.result and tile is not None and is_shown:
-            self.readout.setText(f"Under the cursor: {state.result.describe_tile(tile)}")
+        if result and tile is not None and self._canvas.overlays.is_visible(layers.MAP):
+            self.readout.setText(f"Under the cursor: {result.describe_tile(tile)}")
         else:
             self.readout.setText("")
 

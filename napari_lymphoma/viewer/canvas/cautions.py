@@ -26,8 +26,7 @@ class Cautions:
             self._write()
 
     def _lines(self) -> list[str]:
-        state = self._slides.active
-        result = state.result if state and not state.is_mapping else None
+        result = self._slides.shown_diagnosis
         is_shown = any(map(self._overlays.is_visible, (layers.MAP, layers.GRADCAM)))
         own = result.cautions if is_shown and result and (result.is_judged | result.is_guessed).any() else []
         visible = (layer for layer in self._viewer.layers if layer.visible)

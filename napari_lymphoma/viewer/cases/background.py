@@ -1,15 +1,11 @@
 """Analyse all: the listed slides, one after another, while she reads."""
 
 import threading
-from dataclasses import replace
 
-from napari_lymphoma.base.progress import Step
 from napari_lymphoma.batch import backlog
 from napari_lymphoma.viewer.cases.listing import Listing
 from napari_lymphoma.viewer.state.jobs import Run
 from napari_lymphoma.viewer.state.workspace import Workspace
-
-PAUSE_SECONDS = 0.2
 
 
 class Background:
@@ -56,12 +52,7 @@ class Background:
         project, device = self._catalogue.project, self._models.device
 
         def work(run: Run) -> None:
-            def give_way(step: Step) -> None:
-                """What she has asked for herself comes first."""
-                while self._jobs.urgent and not run.cancelled.wait(PAUSE_SECONDS):
-                    run(replace(step, stage="Paused for your own analysis or training", total=0))
-                run(step)
-
+            give_way = self._jobs.giving_way(run, "Paused for your own analysis or training")
             with self._one_at_a_time:
                 backlog.work_through(project, device, give_way, lambda slide: run.post(self._on_slide, slide))
 

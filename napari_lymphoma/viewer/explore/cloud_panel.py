@@ -65,10 +65,10 @@ class CloudPanel(Panel):
                 else "Analyse a slide, or map its tissue, first."
             )
             return
-        state, colours = self._slides.active, self._colours()
-        model = state.mapped.model if state and state.is_mapping and state.mapped else self._models.model
+        mapped, result, colours = self._slides.shown_map, self._slides.shown_diagnosis, self._colours()
+        model = mapped.model if mapped else self._models.model
         training = model if self.with_training.value else None
-        caution = state.result.about.card.caution if state and state.result and not state.is_mapping else ""
+        caution = result.about.card.caution if result else ""
         others = sum(state.tiles is not None for state in self._slides.all) - len(results)
 
         def done(cloud: Cloud) -> None:

@@ -10,11 +10,11 @@ from qtpy.QtCore import QTimer
 from napari_lymphoma.analysis.tiles.heatmap import Heatmap, stream_heatmaps
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.analysis.tissue_map.heat import cells_in, tissue_heatmap
+from napari_lymphoma.features.dense.layout import raster_under
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.slides.grid import covered
 from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.slides.source import Box
-from napari_lymphoma.training.tissue_map.lessons import cells_under
 from napari_lymphoma.viewer.canvas import layers, regions
 from napari_lymphoma.viewer.canvas.canvas import Canvas
 from napari_lymphoma.viewer.state.jobs import Run
@@ -102,18 +102,11 @@ class GradCamLayer:
 
     def refresh(self) -> None:
         state, model, view = self._slides.active, self._models.model, self._canvas.camera.view
-        if self.scope != OFF and state and state.is_mapping and state.mapped:
-            self._explain_map(state, state.mapped)
-        elif (
-            self.scope != OFF
-            and state
-            and view
-            and state.tiles
-            and state.result
-            and model
-            and model.explainer
-        ):
-            self._explain_tiles(state, state.result, model, view)
+        is_on, mapped, result = self.scope != OFF, self._slides.shown_map, self._slides.shown_diagnosis
+        if is_on and state and mapped:
+            self._explain_map(state, mapped)
+        elif is_on and state and view and result and model and model.explainer:
+            self._explain_tiles(state, result, model, view)
         else:
             self.noted.emit("")
             self._clear()
@@ -131,8 +124,7 @@ class GradCamLayer:
             if region is None:
                 wanted = cells_in(found.patches.windows(selection), found)
             else:
-                wanted = np.zeros(found.grid.shape, bool)
-                wanted[tuple(cells_under(region, found.grid).T)] = True
+                wanted = raster_under([region], found.grid)
             heatmap = tissue_heatmap(slide, model, found, wanted, device, run)
             run.post(self.noted.emit, NOTHING_TO_EXPLAIN if wanted.any() and not heatmap else "")
             if heatmap:

@@ -21,6 +21,5 @@ class ExplorePanel(Panel):
         self._show_caution()
 
     def _show_caution(self) -> None:
-        state = self._slides.active
-        result = state.result if state and not state.is_mapping else None
+        result = self._slides.shown_diagnosis
         say(self.caution, result.about.card.caution if result else "")

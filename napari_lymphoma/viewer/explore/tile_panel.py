@@ -88,8 +88,8 @@ class TilePanel(Panel):
             self._gradcam.set_class(label)
 
     def _show_model(self) -> None:
-        state = self._slides.active
-        model = state.mapped.model if state and state.is_mapping and state.mapped else self._models.model
+        mapped = self._slides.shown_map
+        model = mapped.model if mapped else self._models.model
         if model:
             self.label.offer([(name, n) for n, name in enumerate(model.classes)], self._gradcam.label)
             self._gradcam.label = self.label.value
@@ -98,8 +98,7 @@ class TilePanel(Panel):
 
     def _on_tiles(self) -> None:
         """A tissue map's model comes with its patches, and changes with each stroke."""
-        state = self._slides.active
-        mapped = state.mapped if state and state.is_mapping else None
+        mapped = self._slides.shown_map
         if mapped is not self._mapped:
             self._mapped = mapped
             self._show_model()

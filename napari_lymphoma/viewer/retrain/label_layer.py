@@ -102,8 +102,8 @@ class LabelLayer:
         return STROKE_EDGE if label else colour + NO_FILL
 
     def _follow_the_map(self) -> None:
-        state, was_over = self._slides.active, self._is_over_the_map
-        is_coloured = bool(state and not state.is_mapping and state.result and state.result.is_judged.any())
+        result, was_over = self._slides.shown_diagnosis, self._is_over_the_map
+        is_coloured = bool(result and result.is_judged.any())
         self._is_over_the_map = is_coloured and self._overlays.is_visible(layers.MAP)
         if was_over != self._is_over_the_map and self._shapes and len(self._shapes) == self.layer.nshapes:
             colours = [shape.colour or layers.UNLABELLED_COLOUR for shape in self._shapes]

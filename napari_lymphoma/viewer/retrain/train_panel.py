@@ -16,6 +16,7 @@ from napari_lymphoma.viewer.state.workspace import Workspace
 from napari_lymphoma.viewer.widgets import dialogs
 from napari_lymphoma.viewer.widgets.forms import Choice, form
 from napari_lymphoma.viewer.widgets.parts import (
+    TICK_BOXES,
     Panel,
     ProgressRow,
     Table,
@@ -53,7 +54,7 @@ class TrainPanel(Panel):
         self._start_is_chosen = False
         self.sources, self.counts, self.note = QListWidget(), Table(), text()
         self.sources.setFixedHeight(96)
-        self.sources.setStyleSheet("QListView::indicator:unchecked { border: 1px solid gray }")
+        self.sources.setStyleSheet(TICK_BOXES)
         self.tick_all = button("Tick all", self._tick_all)
         self.add_folder = button(
             "Add folder…", self._add_folder, "A manifest.csv, or a folder for each class"

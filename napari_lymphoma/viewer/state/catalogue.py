@@ -11,7 +11,7 @@ from napari_lymphoma.models.card import Card
 from napari_lymphoma.project.index import Entry
 from napari_lymphoma.project.opening import open_project
 from napari_lymphoma.project.project import Project
-from napari_lymphoma.project.tissue_maps.store import MapSettings
+from napari_lymphoma.project.tissue_maps.store import MapSettings, ProjectMap
 from napari_lymphoma.viewer.state.jobs import Queue
 
 
@@ -56,6 +56,11 @@ class Catalogue:
         """The tissue map that is drawn on; empty if the project has none."""
         self.map_classes: dict[str, str] = {}
         queue.submit(partial(open_project, folder), lambda _: self.refresh())
+
+    @property
+    def stored_map(self) -> ProjectMap:
+        """The `current_map`, when there is one."""
+        return self.project.tissue_maps[self.current_map]
 
     def switch(self, project: Project) -> None:
         self.project = project

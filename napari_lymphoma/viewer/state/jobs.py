@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from dataclasses import replace
 from functools import cache
 from typing import Any, TypeVar
 from weakref import WeakSet
@@ -14,11 +15,12 @@ from psygnal import Signal
 from qtpy.QtCore import QCoreApplication, QEventLoop
 
 from napari_lymphoma.base.errors import CancelledError, LymphomaError, describe
-from napari_lymphoma.base.progress import Step
+from napari_lymphoma.base.progress import Progress, Step
 from napari_lymphoma.viewer.state.messages import Messages
 from napari_lymphoma.viewer.state.workers import Pool, post
 
 REPORT_SECONDS = 0.25
+PAUSE_SECONDS = 0.2
 POLL_SECONDS = 0.02
 MOST_THREADS = 64
 Result = TypeVar("Result")
@@ -211,6 +213,16 @@ class Jobs:
     def urgent(self) -> bool:
         """Workers ask this, hence the copy."""
         return any(run.urgent and not run.cancelled.is_set() for run in self._runs.copy())
+
+    def giving_way(self, run: Run, paused: str) -> Progress:
+        """For background work: each report waits, saying `paused`, until no urgent task is running."""
+
+        def report(step: Step) -> None:
+            while self.urgent and not run.cancelled.wait(PAUSE_SECONDS):
+                run(replace(step, stage=paused, total=0))
+            run(step)
+
+        return report
 
     def unfinished(self) -> list[str]:
         return sorted({task.what for task in self._tasks if task.running and task.what})

@@ -120,21 +120,16 @@ class Labelling:
     ) -> None:
         self._change(lambda labels: labels.edit(state.identity, add, remove, erase), [state])
 
-    def label_tiles(self, state: SlideState, boxes: np.ndarray, name: str | None) -> None:
-        """With no name, the tiles are erased."""
-
-        def edit(labels: Labels) -> None:
-            if name:
-                labels.edit(state.identity, [Annotation(merged(boxes), name, on_grid=True)])
-            else:
-                labels.edit(state.identity, erase=merged(boxes))
-
-        self._change(edit, [state])
-
     def label_selection(self, name: str) -> None:
         for state in self._slides.all:
             if state.tiles and len(state.selection):
-                self.label_tiles(state, state.tiles.boxes[state.selection], name)
+                self._label_tiles(state, state.tiles.boxes[state.selection], name)
+
+    def _label_tiles(self, state: SlideState, boxes: np.ndarray, name: str) -> None:
+        def edit(labels: Labels) -> None:  # Merging them is slow, so it is left to the queue.
+            labels.edit(state.identity, [Annotation(merged(boxes), name, on_grid=True)])
+
+        self._change(edit, [state])
 
     def undo(self) -> None:
         if state := self._slides.active:

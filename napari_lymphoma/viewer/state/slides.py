@@ -108,6 +108,16 @@ class OpenSlides:
             state.strokes = ()
             self.set_mapped(state, None)
 
+    @property
+    def shown_diagnosis(self) -> TileMap | None:
+        """The active slide's result, unless the window is mapping."""
+        return self.active.result if self.active and not self.active.is_mapping else None
+
+    @property
+    def shown_map(self) -> Mapped | None:
+        """The active slide's tissue map, if the window is mapping."""
+        return self.active.mapped if self.active and self.active.is_mapping else None
+
     def find(self, identity: str) -> SlideState | None:
         return next((state for state in self.all if state.identity == identity), None)
 

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from napari_lymphoma.base.files import data_folder
+from napari_lymphoma.models.tissue_map.model import TissueModel
+from napari_lymphoma.project import tissue_work
 from napari_lymphoma.project.project import Project
 from napari_lymphoma.project.recent import note_opened
 from napari_lymphoma.viewer.state.catalogue import Catalogue
-from napari_lymphoma.viewer.state.jobs import Jobs
+from napari_lymphoma.viewer.state.jobs import Jobs, Run
 from napari_lymphoma.viewer.state.labelling import Labelling
 from napari_lymphoma.viewer.state.messages import Messages
 from napari_lymphoma.viewer.state.models import ModelChoice
@@ -30,6 +32,17 @@ class Workspace:
     def colours(self) -> dict[str, str]:
         """Of the classes on screen."""
         return self.catalogue.map_classes if self.purpose.is_mapping else self.models.colours()
+
+    def map_teacher(self) -> Callable[[Run], TissueModel]:
+        """Made on the GUI thread. On a worker it gives the current tissue map, not yet scored."""
+        project, stored, device = self.catalogue.project, self.catalogue.stored_map, self.models.device
+        opened = {state.identity: state.slide for state in self.slides.all}
+
+        def teach(run: Run) -> TissueModel:
+            self.jobs.queue.wait()  # A stroke or a mask that was painted a moment ago counts.
+            return tissue_work.teach(project, stored, opened=opened, device=device, progress=run)
+
+        return teach
 
     def switch_project(self, open_it: Callable[[], Project]) -> None:
         """If it cannot be opened, the one that is open stays as it is."""

@@ -29,6 +29,8 @@ from superqt import QCollapsible
 from napari_lymphoma.viewer.state.jobs import Jobs, Task
 
 PATIENCE_SECONDS = 1.5
+TICK_BOXES = "QAbstractItemView::indicator:unchecked { border: 1px solid gray }"
+"""A style sheet. In napari's dark theme an empty box cannot be seen."""
 Part: TypeAlias = QWidget | Widget | str | None
 """A string becomes a caption, and None a stretch."""
 
@@ -168,7 +170,7 @@ class TickList(QListWidget):
     """Classes to tick, as tall as its rows."""
 
     def __init__(self) -> None:
-        super().__init__(styleSheet="QListView::indicator:unchecked { border: 1px solid gray }")
+        super().__init__(styleSheet=TICK_BOXES)
 
     def ticked(self) -> list[str]:
         items = map(self.item, range(self.count()))

@@ -7,8 +7,8 @@ from hypothesis.extra.numpy import arrays
 
 from napari_lymphoma.analysis.tissue_map import cells
 from napari_lymphoma.analysis.tissue_map.outlines import outlines
+from napari_lymphoma.features.dense.layout import cells_under
 from napari_lymphoma.slides.grid import Grid
-from napari_lymphoma.training.tissue_map.lessons import cells_under
 
 SHAPE = 7, 9
 GRID = Grid(100, 50, 32, 30, *SHAPE, overhang=(11, 4))

@@ -13,7 +13,17 @@ from napari_lymphoma.viewer.retrain.tissue.feature import MapTissue
 from napari_lymphoma.viewer.state.workspace import Workspace
 from napari_lymphoma.viewer.widgets import dialogs
 from napari_lymphoma.viewer.widgets.forms import form, show_value
-from napari_lymphoma.viewer.widgets.parts import Panel, ProgressRow, Table, button, row, say, swatch, text
+from napari_lymphoma.viewer.widgets.parts import (
+    TICK_BOXES,
+    Panel,
+    ProgressRow,
+    Table,
+    button,
+    row,
+    say,
+    swatch,
+    text,
+)
 
 HEADER = ["Class", "mm²", "Share", "Regions"]
 MOST_LISTED = 500
@@ -54,7 +64,7 @@ class AreasPanel(Panel):
         self.smallest.native.setKeyboardTracking(False)
         self._ticked: set[str] = set()
         self._counting = self.own_task(workspace.jobs)
-        self.table.setStyleSheet("QTableView::indicator:unchecked { border: 1px solid gray }")
+        self.table.setStyleSheet(TICK_BOXES)
         self.regions = QListWidget()
         self.regions.setMinimumHeight(90)
         self.export = button("Export…", self._export, "GeoJSON for QuPath, a table of regions and a report")

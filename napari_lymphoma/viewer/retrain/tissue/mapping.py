@@ -36,7 +36,7 @@ class Mapping:
     def __init__(self, workspace: Workspace, focus: Focus = lambda: None) -> None:
         self._slides, self._catalogue = workspace.slides, workspace.catalogue
         self._purpose, self._labelling = workspace.purpose, workspace.labelling
-        self._models, self._queue, self._focus = workspace.models, workspace.jobs.queue, focus
+        self._models, self._teacher, self._focus = workspace.models, workspace.map_teacher, focus
         self.task = workspace.jobs.task(urgent=True)
         self.shown: TissueMap | None = None
         """Of the active slide. While it fills in, the map before it is in the places not yet reached."""
@@ -128,13 +128,12 @@ class Mapping:
     def _start(self, state: SlideState | None) -> None:
         """With no slide open the map is still taught, so that the project's slides can be listed."""
         project, device, earlier = self._catalogue.project, self._models.device, self.shown
-        slide, stored = state.slide if state else None, project.tissue_maps[self._catalogue.current_map]
-        opened = {each.identity: each.slide for each in self._slides.all}
-        known = self.model if self.is_scored else None
+        slide, stored = state.slide if state else None, self._catalogue.stored_map
+        teach, known = self._teacher(), self.model if self.is_scored else None
 
         def taught(run: Run) -> tuple[TissueModel, bool]:
             """With its score, if the strokes are as they were when that was worked out."""
-            model = tissue_work.teach(project, stored, opened=opened, device=device, progress=run)
+            model = teach(run)
             if known and known.card.identity == model.card.identity:
                 return model.with_scores(known.card.scores), True
             return model, bool(model.card.scores)
@@ -160,7 +159,6 @@ class Mapping:
                 run.post(self._set_whole, state, Mapped(found, model))
 
         def work(run: Run) -> None:
-            self._queue.wait()  # A mask that was painted a moment ago counts.
             # It stays in the panel, where a banner would come with each stroke.
             has_model, problem = False, partial(run.post, self._set_problem, state)
             try:

@@ -124,7 +124,7 @@ class MapsPanel(Panel):
             self._shelf.rename(name)
 
     def _delete(self) -> None:
-        slides = len(self._catalogue.project.tissue_maps[self._catalogue.current_map].strokes.labelled())
+        slides = len(self._catalogue.stored_map.strokes.labelled())
         question = (
             f"Delete {self._name}, with its strokes on {counted(slides, 'slide')}? This cannot be undone."
         )

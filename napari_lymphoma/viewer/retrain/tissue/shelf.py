@@ -1,14 +1,12 @@
 """The project's tissue maps: choosing, sharing and exporting them, and running one on every slide."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from psygnal import Signal
 
 from napari_lymphoma import load_recipe, predict, save_model, write_result
-from napari_lymphoma.base.progress import Step
 from napari_lymphoma.batch.cohort_table import TABLE
 from napari_lymphoma.batch.tissue_runs import map_project
 from napari_lymphoma.models.model_file import load_tissue_model
@@ -24,7 +22,6 @@ from napari_lymphoma.training.tissue_map.teaching import fetch_encoder, scored
 from napari_lymphoma.viewer.state.jobs import Run
 from napari_lymphoma.viewer.state.workspace import Workspace
 
-PAUSE_SECONDS = 0.2
 MOST_ERRORS_SHOWN = 3
 
 
@@ -45,6 +42,7 @@ class MapShelf:
     def __init__(self, workspace: Workspace) -> None:
         self._catalogue, self._slides, self._models = workspace.catalogue, workspace.slides, workspace.models
         self._messages, self._jobs = workspace.messages, workspace.jobs
+        self._map_teacher = workspace.map_teacher
         self.running, self.exporting = workspace.jobs.task(), workspace.jobs.task("the export")
         self.fetching = workspace.jobs.task()
         self.problems: dict[str, str] = {}
@@ -69,7 +67,7 @@ class MapShelf:
 
     def set_recipe(self, name: str) -> None:
         """Its encoder is downloaded first, if need be."""
-        stored = self._catalogue.project.tissue_maps[self._catalogue.current_map]
+        stored = self._catalogue.stored_map
 
         def work(run: Run) -> TissueRecipe:
             recipe = load_recipe(name)
@@ -91,16 +89,9 @@ class MapShelf:
         self._catalogue.change(edit)
 
     def _teacher(self) -> Callable[[Run], TissueModel]:
-        """Made on the GUI thread, and called on a worker."""
-        project, device = self._catalogue.project, self._models.device
-        stored = project.tissue_maps[self._catalogue.current_map]
-        opened = {state.identity: state.slide for state in self._slides.all}
-
-        def teach(run: Run) -> TissueModel:
-            self._jobs.queue.wait()  # A stroke made a moment ago counts.
-            return scored(tissue_work.teach(project, stored, opened=opened, device=device, progress=run), run)
-
-        return teach
+        """As the workspace's, with the map's score."""
+        teach = self._map_teacher()
+        return lambda run: scored(teach(run), run)
 
     def save(self, path: Path) -> None:
         teach = self._teacher()
@@ -113,7 +104,7 @@ class MapShelf:
         if (state := self._slides.active) is None:
             return
         project, slide, device, teach = state.project, state.slide, self._models.device, self._teacher()
-        stored = project.tissue_maps[self._catalogue.current_map]
+        stored = self._catalogue.stored_map
 
         def work(run: Run) -> Path:
             model, folder = teach(run), folder_for(slide, into, "tissue map")
@@ -139,15 +130,10 @@ class MapShelf:
 
     def map_all(self) -> None:
         project, device, teach = self._catalogue.project, self._models.device, self._teacher()
-        stored = project.tissue_maps[self._catalogue.current_map]
+        stored = self._catalogue.stored_map
 
         def work(run: Run) -> list[str]:
-            def give_way(step: Step) -> None:
-                """What she is drawing or analysing comes first."""
-                while self._jobs.urgent and not run.cancelled.wait(PAUSE_SECONDS):
-                    run(replace(step, stage="Paused for your own work", total=0))
-                run(step)
-
+            give_way = self._jobs.giving_way(run, "Paused for your own work")
             problems = []
             for done in map_project(project, stored, teach(run), device, give_way):
                 problems.append(done.problem)
@@ -158,7 +144,7 @@ class MapShelf:
 
     def export_all(self, out: Path) -> None:
         project, device = self._catalogue.project, self._models.device
-        stored = project.tissue_maps[self._catalogue.current_map]
+        stored = self._catalogue.stored_map
 
         def work(run: Run) -> list[str]:
             self._jobs.queue.wait()
