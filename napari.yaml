@@ -44,7 +44,7 @@ contributions:
         "*.svslide", "*.tif", "*.tiff", "*.btf", "*.tf8", "*.qptiff",
         "*.png", "*.jpg", "*.jpeg", "*.bmp",
         "*.czi", "*.vsi", "*.isyntax", "*.lif", "*.nd2", "*.kfb", "*.sdpc",
-        "*.geojson", "*.json", "*.xml", "*.csv", "*.tilemap", "*.tissuemap"]
+        "*.geojson", "*.json", "*.xml", "*.csv", "*.tilemap", "*.tissuemap", "*.h5"]
   writers:
     - command: napari-lymphoma.write_layers
       display_name: Lymphoma export

@@ -9,10 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from napari_lymphoma.base.progress import silent
-from napari_lymphoma.models.calibration import Calibration, HeldOut, rows_by_unit, temperature_scaled
+from napari_lymphoma.models.calibration import rows_by_unit, temperature_scaled
 from napari_lymphoma.models.memory import Rows
 from napari_lymphoma.models.mlp import softmax
 from napari_lymphoma.models.naming import REQUIRED_PRECISION
+from napari_lymphoma.models.verdict import judge_slide
+from napari_lymphoma.training.calibrating import HeldOut, temper
 from napari_lymphoma.training.recipes import make_recipe
 from napari_lymphoma.training.splits import Folds, assign_folds
 from napari_lymphoma.training.validation import Eligibility, fit_head
@@ -49,9 +51,7 @@ def _precisions(calls: np.ndarray, labels: np.ndarray) -> list[float]:
 
 
 def fit_and_test(rng: np.random.Generator, cases_a_class: int, accuracy: float, ranked: bool) -> Trial:
-    calibration = Calibration.fit(
-        simulated(rng, CLASSES * cases_a_class, accuracy, ranked), [*range(CLASSES)]
-    )
+    calibration = temper(simulated(rng, CLASSES * cases_a_class, accuracy, ranked)).naming([*range(CLASSES)])
     if not (calibration.tile.thresholds or calibration.slide.thresholds):
         return {"tile": [], "slide": []}
     new = simulated(rng, POPULATION, accuracy, ranked)
@@ -87,7 +87,8 @@ def tcga_trial(data: Path, training_cases: int, seed: int) -> Trial:
 
     judged, truth = head.judge(vectors[~is_taught]), label[~is_taught]
     slides = rows_by_unit(slide[~is_taught])
-    calls = np.array([head.calibration.pool(judged.probabilities[r], judged.calls[r]).call for r in slides])
+    tiles = judged.as_tiles(np.zeros(len(truth), bool), np.ones(len(truth)))
+    calls = np.array([judge_slide(head.calibration, tiles.take(own)).call for own in slides])
     return {
         "tile": _precisions(judged.calls, truth),
         "slide": _precisions(calls, truth[[own[0] for own in slides]]),

@@ -1,4 +1,6 @@
-"""Numbers in sentences."""
+"""Numbers and lists in sentences."""
+
+from collections.abc import Sequence
 
 
 def counted(count: int, noun: str) -> str:
@@ -8,3 +10,8 @@ def counted(count: int, noun: str) -> str:
 
 def was_or_were(count: int) -> str:
     return "was" if count == 1 else "were"
+
+
+def some(names: Sequence[str], most: int = 3) -> str:
+    """As in "a, b, c and 4 more"."""
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)

@@ -7,9 +7,10 @@ from pathlib import Path
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Progress, silent
 from napari_lymphoma.batch import project_runs
-from napari_lymphoma.batch.inputs import find_inputs
+from napari_lymphoma.batch.described_inputs import describe_inputs
 from napari_lymphoma.batch.into_folders import run_into_folders
 from napari_lymphoma.batch.jobs import Bound, Job, Outcome
+from napari_lymphoma.models.model import Model
 from napari_lymphoma.models.model_file import load_model, load_tissue_model
 from napari_lymphoma.models.tissue_map.model import TissueModel
 from napari_lymphoma.project.opening import as_project
@@ -17,12 +18,12 @@ from napari_lymphoma.project.project import Project
 from napari_lymphoma.project.tissue_work import find_model
 
 
-def _project_or_slides(inputs: Iterable[str | Path | Project]) -> Project | list[Path]:
+def _project_or_slides(inputs: Iterable[str | Path | Project]) -> Project | list[str | Path]:
     given = [as_project(each) or each for each in inputs]
     projects = [each for each in given if isinstance(each, Project)]
     if projects and len(given) > 1:
         raise LymphomaError(f"{projects[0].name} is a project, so it must be the only input.")
-    return projects[0] if projects else find_inputs(each for each in given if not isinstance(each, Project))
+    return projects[0] if projects else [each for each in given if not isinstance(each, Project)]
 
 
 def _bound(within: Sequence[str | Path], find: Callable[[str | Path], str]) -> tuple[Bound, TissueModel]:
@@ -40,6 +41,7 @@ def predict(
     model: str | Path | None = None,
     *,
     mpp: float | None = None,
+    site: str | None = None,
     gradcam: bool = False,
     guesses: bool = False,
     unjudged: bool = False,
@@ -63,7 +65,9 @@ def predict(
     ----------
     inputs : iterable of str, Path or Project
         Slides, folders to search at any depth, and `.txt` files with a slide on each line. Or one
-        project, or its folder, alone.
+        project, or its folder, alone. A spreadsheet of cases, given or lying in a given folder, tells
+        each slide's case and site, and each case then gets one answer in `case-answers.csv`.
+        For a model that was trained on `.h5` feature files, give those, with or without their slides.
     out : str or Path, optional
         Gets a folder named as each slide is, or `name (2)` if that is another slide's. Only a project
         can do without it, and then takes none of `gradcam`, `guesses`, `unjudged`, `within` and
@@ -74,6 +78,9 @@ def predict(
         keeps a copy of a file.
     mpp : float, optional
         The pixel size of every slide in µm, in place of what the files say. Not for a project.
+    site : str, optional
+        The laboratory that every slide is from. One that the model has not met is judged by the
+        thresholds that were found by site. Not for a project.
     gradcam : bool
         Also write `gradcam.ome.tif`.
     guesses : bool
@@ -126,7 +133,9 @@ def predict(
     if model is None and isinstance(given, Project):
         model = given.models.source(given.models.current)
     loaded = load_model(source := find(model or "default"))
-    like = Job(Path(), Path(), source, loaded.card.identity, mpp, gradcam, device, guesses, unjudged)
+    like = Job(
+        Path(), Path(), source, loaded.card.identity, mpp, gradcam, device, guesses, unjudged, site=site
+    )
     tissue_model = loaded if isinstance(loaded, TissueModel) else None
     if tissue_model and (guesses or within):
         raise LymphomaError(
@@ -143,10 +152,12 @@ def predict(
     if not isinstance(given, Project):
         if out is None:
             raise LymphomaError("Say where the results go, with --out. Only a project can keep them itself.")
-        jobs = [replace(like, slide=slide) for slide in given]
+        jobs = describe_inputs(given, like, isinstance(loaded, Model) and loaded.imported is not None)
         return run_into_folders(jobs, Path(out), loaded, scheduler, progress, on_outcome)
     if mpp is not None:
         raise LymphomaError("A project has a pixel size for each slide; set it there, and leave out --mpp.")
+    if site is not None:
+        raise LymphomaError("A project has a site for each slide; set it there, and leave out --site.")
     if out is not None:
         return project_runs.with_folders(given, loaded, like, Path(out), scheduler, progress, on_outcome)
     if gradcam or guesses or unjudged or within or scheduler:

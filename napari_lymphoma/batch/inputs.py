@@ -7,17 +7,20 @@ from pathlib import Path
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import read_text
 from napari_lymphoma.slides.opening import dicom_series, find_slides
+from napari_lymphoma.slides.pairing import find_slides_and_features
 
 MAX_LIST_BYTES = 16 << 20
 
 
-def find_inputs(inputs: Iterable[str | Path]) -> list[Path]:
+def find_inputs(inputs: Iterable[str | Path], with_features: bool = False) -> list[Path]:
     """Find the slides among files, folders and lists. No slide is opened.
 
     Parameters
     ----------
     inputs : iterable of str or Path
         Slides, folders to search at any depth, and `.txt` files with a slide on each line.
+    with_features : bool
+        Search the folders for `.h5` files of features too.
 
     Returns
     -------
@@ -32,20 +35,21 @@ def find_inputs(inputs: Iterable[str | Path]) -> list[Path]:
     """
     slides: dict[Path, Path] = {}
     for given in inputs:
-        for slide in _expand(Path(given)):
+        for slide in _expand(Path(given), with_features):
             # Links are followed only to spot repeats: a slide keeps the name that the user gave it.
             slides[slide.resolve()] = Path(os.path.abspath(slide))  # noqa: PTH100
     return list(slides.values())
 
 
-def _expand(path: Path) -> list[Path]:
+def _expand(path: Path, with_features: bool) -> list[Path]:
     if path.suffix.lower() == ".txt":
         return _listed_in(path)
     if not path.is_dir():
         return [path]
-    found = list(find_slides(path))
+    found = find_slides_and_features(path) if with_features else list(find_slides(path))
     if not found:
-        raise LymphomaError(f"There is no slide or image in {path}.")
+        only = " It has feature files, which this model cannot read." * bool(find_slides_and_features(path))
+        raise LymphomaError(f"There is no slide or image in {path}.{only}")
     is_one_dicom_slide = len(found) == 1 and found == dicom_series(path)
     return [path] if is_one_dicom_slide else found
 

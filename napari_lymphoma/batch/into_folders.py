@@ -7,6 +7,7 @@ from pathlib import Path
 
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Progress
+from napari_lymphoma.batch import case_answers
 from napari_lymphoma.batch.claims import claim_folders
 from napari_lymphoma.batch.cohort_table import TABLE, write_cohort_table
 from napari_lymphoma.batch.jobs import Job, Outcome
@@ -52,4 +53,8 @@ def run_into_folders(
         in_order = (finished[folder] for folder in folders)
         outcomes = [each if isinstance(each, Outcome) else next(in_order) for each in work]
         write_cohort_table(out / TABLE, outcomes, model)
+        if isinstance(model, Model) and (answers := case_answers.case_answers(outcomes, model)):
+            case_answers.write_case_answers(out / case_answers.TABLE, answers, model.classes)
+        else:  # An earlier run's would be taken for this one's.
+            (out / case_answers.TABLE).unlink(missing_ok=True)
     return outcomes

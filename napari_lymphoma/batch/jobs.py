@@ -21,11 +21,12 @@ from napari_lymphoma.models.model import Model
 from napari_lymphoma.models.model_file import load_model
 from napari_lymphoma.models.tissue_map.model import TissueModel
 from napari_lymphoma.models.tissue_map.recipe import KIND
-from napari_lymphoma.reports.result_files import ALWAYS, ALWAYS_OF_TISSUE, GRADCAM
+from napari_lymphoma.reports.result_files import ALWAYS, ALWAYS_OF_TISSUE, GRADCAM, WITHOUT_PLACES
 from napari_lymphoma.reports.result_folder import read_summary, recover_result, write_result
 from napari_lymphoma.reports.summary import FORMAT_VERSION
 from napari_lymphoma.slides.opening import open_slide
-from napari_lymphoma.slides.slide import Slide
+from napari_lymphoma.slides.pairing import features_of
+from napari_lymphoma.slides.slide import Slide, content_identity
 from napari_lymphoma.slides.tissue import Tissue
 
 log = logging.getLogger(__name__)
@@ -68,6 +69,9 @@ class Job:
     """Opens the slide, for a project, which checks its content. It must pickle too."""
     facts: tuple[tuple[str, str], ...] = ()
     """What a project knows of the slide, as (column, cell) for the cohort's table."""
+    case: str | None = None
+    site: str | None = None
+    stain: str | None = None
 
 
 @dataclass(frozen=True)
@@ -124,6 +128,8 @@ def _run(job: Job, slide: Slide, model: Model | TissueModel, progress: Progress)
         "tissue": _digest(tissue),
         "smallest_um": job.smallest_um,
         "within": [job.within.model_identity, *job.within.classes] if job.within else None,
+        "site": job.site,
+        "features": _features_digest(slide, model),
     }
     recover_result(job.folder)
     earlier = read_summary(job.folder)
@@ -136,7 +142,7 @@ def _run(job: Job, slide: Slide, model: Model | TissueModel, progress: Progress)
     else:
         within = _within(job, slide, tissue, progress)
         result = analyse(slide, model, within=within, tissue=tissue, device=job.device, progress=progress)
-        result = result.with_guesses(job.guesses)
+        result = result.with_guesses(job.guesses).at_site(job.site)
     summary = write_result(
         slide,
         model,
@@ -155,14 +161,27 @@ def _run(job: Job, slide: Slide, model: Model | TissueModel, progress: Progress)
 def _is_finished(job: Job, slide: Slide, options: dict[str, Any], summary: dict[str, Any]) -> bool:
     if summary.get("format_version") != FORMAT_VERSION:
         return False
-    always = ALWAYS_OF_TISSUE if summary.get("kind") == KIND else ALWAYS
+    always = (
+        ALWAYS_OF_TISSUE
+        if summary.get("kind") == KIND
+        else ALWAYS
+        if summary.get("has_places", True)
+        else WITHOUT_PLACES
+    )
     needed = (*always, GRADCAM) if job.gradcam else always
     return (
         summary["slide_revision"] == slide.revision
+        and (summary.get("kind") == KIND or "pool" in summary)
         and summary["model"]["identity"] == job.model_identity
         and all(summary.get("job", {}).get(name) == value for name, value in options.items())
         and all((job.folder / name).exists() for name in needed)
     )
+
+
+def _features_digest(slide: Slide, model: Model | TissueModel) -> str | None:
+    """Stored with the result, so that a slide is analysed again once its features have been extracted anew."""
+    path = features_of(slide) if isinstance(model, Model) and model.imported else None
+    return content_identity(path)[0] if path else None
 
 
 def _digest(tissue: Tissue | None) -> str | None:

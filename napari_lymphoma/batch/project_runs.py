@@ -42,6 +42,7 @@ def _last_place(project: Project, entry: Entry) -> Path:
 
 def _outcome(project: Project, entry: Entry, folder: Path, like: Job, done: backlog.Done) -> Outcome:
     job = replace(like, slide=_last_place(project, entry), folder=folder, mpp=entry.mpp)
+    job = replace(job, case=entry.case, site=entry.site, stain=entry.stain)
     if done.result is None:
         return Outcome(job, "failed", error=done.problem)
     return Outcome(job, "skipped" if done.was_stored else "analysed", summarise(done.result))
@@ -90,6 +91,9 @@ def _job(project: Project, entry: Entry, model: Model | TissueModel, like: Job) 
         feature_folder=project.feature_folder(entry),
         open=partial(places.open_as_filed, project.folder, entry),
         facts=tuple((fact, getattr(entry, fact) or "") for fact in TEXT_FACTS),
+        case=entry.case,
+        site=entry.site,
+        stain=entry.stain,
     )
 
 

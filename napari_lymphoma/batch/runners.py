@@ -1,18 +1,15 @@
 """Where jobs run: in this process, in a process for each GPU, or on a Dask cluster."""
 
-import multiprocessing
-import os
 from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
-from contextlib import ExitStack
 from dataclasses import replace
 
-from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import readable
 from napari_lymphoma.base.progress import Progress, Step, prefixed, silent
-from napari_lymphoma.base.threads import core_count
 from napari_lymphoma.batch.jobs import Job, Outcome, run_job
 from napari_lymphoma.features.devices import matching_devices
+from napari_lymphoma.features.workers import on_cluster, on_devices
+
+STAGE = "Analysing slides"
 
 
 def run_jobs(
@@ -41,58 +38,23 @@ def run_jobs(
         yield from _here(list(jobs), progress)
 
 
-def _share_cores(cores: int) -> None:
-    os.environ["LOKY_MAX_CPU_COUNT"] = str(cores)  # What `core_count` obeys.
+def _run_on(job: Job, device: str) -> Outcome:
+    return run_job(replace(job, device=device))
 
 
 def _on_devices(jobs: list[Job], devices: tuple[str, ...], progress: Progress) -> Iterator[Outcome]:
-    """A process for each device, each taking the next slide when it is free."""
-    waiting, spawn = jobs[::-1], multiprocessing.get_context("spawn")
-    cores = max(1, core_count() // len(devices))
-    running: dict[Future[Outcome], tuple[Job, ProcessPoolExecutor]] = {}
-    with ExitStack() as stack:
-
-        def start(device: str, pool: ProcessPoolExecutor | None = None) -> None:
-            if waiting:
-                pool = pool or stack.enter_context(ProcessPoolExecutor(1, spawn, _share_cores, (cores,)))
-                job = replace(waiting.pop(), device=device)
-                running[pool.submit(run_job, job)] = job, pool
-
-        for device in devices:
-            start(device)
-        while running:
-            progress(Step("Analysing slides", len(jobs) - len(waiting) - len(running), len(jobs)))
-            for future in wait(running, 0.5, FIRST_COMPLETED).done:
-                job, pool = running.pop(future)
-                died = future.exception()
-                yield (
-                    Outcome(job, "failed", error=f"The process for {job.slide.name} died.")
-                    if died
-                    else future.result()
-                )
-                start(job.device, None if died else pool)
+    for job, found in on_devices(_run_on, jobs, devices, STAGE, progress):
+        yield (
+            found
+            if isinstance(found, Outcome)
+            else Outcome(job, "failed", error=f"The process for {job.slide.name} died.")
+        )
 
 
 def _on_cluster(jobs: list[Job], scheduler: str, progress: Progress) -> Iterator[Outcome]:
-    try:
-        import distributed
-    except ImportError as error:
-        raise LymphomaError("--scheduler needs the `cluster` extra of napari-lymphoma.") from error
-    try:
-        client = distributed.Client(scheduler, timeout=15, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise LymphomaError(f"There is no Dask scheduler at {scheduler} ({error}).") from error
-    with client:
-        futures = {client.submit(run_job, job, pure=False): job for job in jobs}
-        for done, future in enumerate(distributed.as_completed(futures, loop=client.loop), 1):
-            job = futures[future]
-            if future.status == "error":
-                yield Outcome(
-                    job, "failed", error=f"{job.slide.name} failed on the cluster: {future.exception()}"
-                )
-            else:
-                yield future.result()
-            progress(Step("Analysing slides", done, len(jobs)))
+    for job, found in on_cluster(run_job, jobs, scheduler, STAGE, progress):
+        failure = f"{job.slide.name} failed on the cluster: {found}"
+        yield found if isinstance(found, Outcome) else Outcome(job, "failed", error=failure)
 
 
 def _here(jobs: list[Job], progress: Progress) -> Iterator[Outcome]:

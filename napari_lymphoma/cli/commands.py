@@ -5,28 +5,34 @@ import platform
 import tempfile
 from importlib import import_module
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 import napari_lymphoma as api
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import cache_folder, data_folder, readable
 from napari_lymphoma.base.versions import versions
+from napari_lymphoma.batch.case_answers import case_answers
 from napari_lymphoma.batch.cohort_table import TABLE
 from napari_lymphoma.batch.jobs import Outcome
 from napari_lymphoma.cli import projects, tissue_maps
 from napari_lymphoma.cli.bars import Bars
 from napari_lymphoma.cli.terminal import say, show_facts, warn
+from napari_lymphoma.evaluation.cross_validation import Split
 from napari_lymphoma.features import cache as feature_cache
 from napari_lymphoma.features import foundation
 from napari_lymphoma.features.devices import gpus
-from napari_lymphoma.models.model_file import SUFFIX
+from napari_lymphoma.features.imported import imported_spec
+from napari_lymphoma.formats.data_set import read_data_set
+from napari_lymphoma.models.model_file import SUFFIX, load_diagnosis_model
 from napari_lymphoma.models.tissue_map.recipe import KIND
 from napari_lymphoma.project.opening import as_project
 from napari_lymphoma.project.tissue_work import find_model
 from napari_lymphoma.project.training_data import read_project
 from napari_lymphoma.slides import samples
+from napari_lymphoma.slides.feature_file import is_feature_file, read_feature_file
 from napari_lymphoma.slides.opening import SUFFIXES
 from napari_lymphoma.training.recipes import recipe_names
+from napari_lymphoma.training.train import ONLY_AN_ARCHIVE
 
 DEMO_PROJECT, DEMO_MODEL, DEMO_TISSUE_MAP = "project", "Synthetic demo", "tissue-map"
 
@@ -48,11 +54,14 @@ def _has_display() -> bool:
 
 
 def _samples(data: Path, source: api.Project | None, label_column: str) -> list[api.Sample]:
-    if source is None:
-        return api.read_data(data, label_column)
-    found = read_project(source, label_column)
+    found = read_project(source, label_column) if source else read_data_set(data, label_column)
     warn(*found.notes)
     return found.samples
+
+
+def _refuse(scheduler: str | None) -> None:
+    if scheduler:
+        raise LymphomaError(ONLY_AN_ARCHIVE)
 
 
 def _model(name: str, source: api.Project | None) -> api.Model | api.TissueModel:
@@ -79,11 +88,19 @@ def project(folder: Path, add: list[Path] | None, table: Path | None) -> int:
     return int(not (has_added and has_described))
 
 
+def _say_case_answers(outcomes: list[Outcome]) -> None:
+    if any(outcome.job.case and "pool" in outcome.summary for outcome in outcomes):
+        for case, answer in case_answers(outcomes, load_diagnosis_model(outcomes[0].job.model)).items():
+            if answer.slides > 1:
+                say(f"Case {case}, from {answer.basis}: {answer.headline}")
+
+
 def predict(
     inputs: list[Path],
     out: Path | None,
     model: str | Path | None = None,
     mpp: float | None = None,
+    site: str | None = None,
     gradcam: bool = False,
     guesses: bool = False,
     unjudged: bool = False,
@@ -112,10 +129,11 @@ def predict(
             say(f"{name}: {summary['message']}{assumed}{damage}{earlier}")
 
         outcomes = api.predict(
-            inputs, out, model, mpp=mpp, gradcam=gradcam, guesses=guesses, unjudged=unjudged,
+            inputs, out, model, mpp=mpp, site=site, gradcam=gradcam, guesses=guesses, unjudged=unjudged,
             smallest_um=smallest, within=within, device=device, scheduler=scheduler,
             progress=bars, on_outcome=report,
         )  # fmt: skip
+    _say_case_answers(outcomes)
     for about in [outcome.summary["model"] for outcome in outcomes if outcome.summary][:1]:
         say(f"{about['name']}: {about['accuracy']}")
     failed = sum(bool(outcome.error) for outcome in outcomes)
@@ -125,13 +143,21 @@ def predict(
 
 
 def train(
-    data: Path, out: Path, recipe: str, parent: str | None, forget: bool, label_column: str, device: str
+    data: Path,
+    out: Path,
+    recipe: str,
+    parent: str | None,
+    forget: bool,
+    label_column: str,
+    device: str,
+    scheduler: str | None,
 ) -> None:
     source = as_project(data)
     start = _model(parent, source) if parent else api.load_recipe(recipe)
     if out.is_dir():
         raise LymphomaError(f"{out} is a folder; --out needs a file name, such as model{SUFFIX}.")
     if isinstance(start, api.TissueRecipe | api.TissueModel):
+        _refuse(scheduler)
         _check_writable(out.parent)
         taught = tissue_maps.trained(data, source, start, readable(out.stem), forget, label_column, device)
         api.save_model(taught, out)
@@ -147,6 +173,7 @@ def train(
             keep_old_data=not forget,
             label_store=source.labels.identity() if source else None,
             device=device,
+            scheduler=scheduler,
             progress=bars,
         )
     api.save_model(model, out)
@@ -155,7 +182,23 @@ def train(
         show_facts({"Before": str(model.card.before), "After": str(model.card.after)})
     if source:
         source.models.add(model)
+        projects.list_disagreements(source, model)
         say(f"{source.name} now has this model too. Its current model is unchanged.")
+
+
+def _say_of_cases(metrics: dict[str, Any]) -> None:
+    if answers := metrics["answers"].get("case"):
+        balanced = metrics["levels"]["case"]["ensemble"]["balanced_accuracy"]
+        print(
+            "Balanced accuracy per case: {:.1%} (95% interval {:.1%}-{:.1%})".format(
+                balanced["value"], *balanced["interval"]
+            )
+        )
+        named, wrongly = answers["named"], answers["named_wrongly"]
+        right = f", and {1 - wrongly / named:.1%} of those rightly" if named else ""
+        print(f"A diagnosis was named for {named:.1%} of cases{right}.")
+    if doubted := [str(each["case"]) for each in metrics["disagreements"]]:
+        say(f"It disagrees most with: {', '.join(doubted[:5])}.")
 
 
 def evaluate(
@@ -163,12 +206,17 @@ def evaluate(
     out: Path,
     recipe: str | None,
     model: str | None,
-    split: Literal["case", "image", "tile"],
+    split: Split,
     label_column: str,
     device: str,
+    scheduler: str | None,
 ) -> None:
     source = as_project(data)
     subject = _model(model, source) if model else api.load_recipe(recipe or "default")
+    if not isinstance(subject, api.Recipe):
+        _refuse(scheduler)
+    if isinstance(subject, api.Model) and split == "site":
+        raise LymphomaError("--split site cross-validates a recipe; a finished model is tested as it is.")
     if isinstance(subject, api.TissueRecipe | api.TissueModel):
         if split != "case":
             raise LymphomaError("A tissue map is scored by slide and by stroke, so leave out --split.")
@@ -181,7 +229,9 @@ def evaluate(
         if isinstance(subject, api.Model):
             result = api.evaluate_model(labelled, subject, device=device, progress=bars)
         else:
-            result = api.evaluate_recipe(labelled, subject, split, device=device, progress=bars)
+            result = api.evaluate_recipe(
+                labelled, subject, split, device=device, scheduler=scheduler, progress=bars
+            )
         metrics = api.write_evaluation(result, out, bars)
     say(*metrics["warnings"] or [metrics["split_description"]])
     for level, models in metrics["levels"].items():
@@ -191,6 +241,7 @@ def evaluate(
                 level, accuracy["value"], *accuracy["interval"]
             )
         )
+    _say_of_cases(metrics)
     say(*filter(None, [*metrics["notes"], metrics["caution"], f"See {out / 'report.html'}."]))
 
 
@@ -206,6 +257,10 @@ def info(file: str | None) -> None:
         cache(clear=False)
     elif file != "default" and (opened := as_project(file)):
         projects.describe_project(opened)
+    elif is_feature_file(Path(file)):
+        features = read_feature_file(Path(file))
+        size = "it has no coords" if features.corners is None else f"{features.boxes[0, 2]} px each"
+        show_facts({"Features": str(imported_spec(features)), "Tiles": f"{features.count}; {size}"})
     elif Path(file).suffix.lower() in SUFFIXES or (Path(file).is_dir() and file != "default"):
         with api.open_slide(file) as slide:
             about = slide.description

@@ -11,7 +11,10 @@ from pathlib import Path
 from napari_lymphoma.base.errors import LymphomaError, describe
 from napari_lymphoma.cli.terminal import warn
 
-DATA_HELP = "a project, a manifest.csv (file,label,case), its folder, or a folder of class folders"
+DATA_HELP = (
+    "a folder of slides or .h5 files with a spreadsheet of cases, a project, a manifest.csv "
+    "(file,label,case), or a folder of class folders"
+)
 MODEL_HELP = "a model file, default, or the name of one of the project's models or tissue maps"
 
 
@@ -46,7 +49,7 @@ def _parser() -> argparse.ArgumentParser:
         "--table",
         type=Path,
         metavar="FILE",
-        help="a CSV file with file, and any of case, stain, diagnosis, site, mpp, note, annotations",
+        help="a .csv or .xlsx with case or file, and any of diagnosis, stain, site, patient, mpp",
     )
 
     predict = command("predict", "analyse slides into a folder each")
@@ -55,11 +58,12 @@ def _parser() -> argparse.ArgumentParser:
         nargs="+",
         type=Path,
         metavar="INPUT",
-        help="a slide, a folder or a .txt list; or one project",
+        help="a slide, an .h5 file, a folder, a spreadsheet of cases or a .txt list; or one project",
     )
     predict.add_argument("--out", type=Path, metavar="DIR", help="needed unless the input is a project")
     predict.add_argument("--model", metavar="M", help=MODEL_HELP)
     predict.add_argument("--mpp", type=_pixel_size, metavar="F", help="µm/px, in place of what the files say")
+    predict.add_argument("--site", metavar="NAME", help="the laboratory that the slides are from")
     predict.add_argument("--gradcam", action="store_true", help="also write gradcam.ome.tif")
     predict.add_argument(
         "--guesses",
@@ -77,7 +81,6 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument(
         "--within", nargs="+", metavar=("MAP", "CLASS"), help="diagnose only these classes of a tissue map"
     )
-    predict.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
 
     train = command("train", "train a model")
     train.add_argument("data", type=Path, metavar="DATA", help=DATA_HELP)
@@ -94,20 +97,27 @@ def _parser() -> argparse.ArgumentParser:
     evaluate = command("evaluate", "cross-validate a recipe, or test a model")
     evaluate.add_argument("data", type=Path, metavar="DATA", help=DATA_HELP)
     evaluate.add_argument("--out", type=Path, required=True, metavar="DIR")
-    subject = evaluate.add_mutually_exclusive_group(required=True)
-    subject.add_argument("--recipe", metavar="R")
+    subject = evaluate.add_mutually_exclusive_group()
+    subject.add_argument(
+        "--recipe", metavar="R", help="to cross-validate; the default is what train would use"
+    )
     subject.add_argument("--model", metavar="M", help=MODEL_HELP)
-    evaluate.add_argument("--split", choices=["case", "image", "tile"], default="case", help="for --recipe")
+    evaluate.add_argument(
+        "--split", choices=["case", "site", "image", "tile"], default="case", help="for --recipe"
+    )
 
     for learning in (train, evaluate):
         learning.add_argument(
             "--label-column",
             default="label",
             metavar="NAME",
-            help="the manifest's class column; for a project, diagnosis leaves out its labels",
+            help="the spreadsheet's class column; for a project, diagnosis leaves out its labels",
         )
     for running in (predict, train, evaluate):
         running.add_argument("--device", default="auto", metavar="D", help="auto, cpu, cuda, cuda:N or mps")
+        running.add_argument(
+            "--scheduler", metavar="ADDRESS", help="share the slides out on this Dask cluster"
+        )
 
     command("recipes", "list the built-in recipes")
     info = command("info", "describe a slide, a model or a project; with no file, the installation")

@@ -9,8 +9,10 @@ from napari_lymphoma.base.text import counted
 from napari_lymphoma.batch.inputs import find_inputs
 from napari_lymphoma.cli.bars import Bars
 from napari_lymphoma.cli.terminal import say, show_facts, show_table, warn
+from napari_lymphoma.formats import spreadsheet
 from napari_lymphoma.formats.tilemap_file import load_tilemap
 from napari_lymphoma.models.card import RESEARCH_USE, Card
+from napari_lymphoma.models.model import Model
 from napari_lymphoma.project import places
 from napari_lymphoma.project.index import Entry
 from napari_lymphoma.project.models import SHORT_IDENTITY
@@ -18,6 +20,7 @@ from napari_lymphoma.project.opening import is_project
 from napari_lymphoma.project.project import Project
 from napari_lymphoma.project.results import result_path
 
+MOST_DISAGREEMENTS = 10
 HEADER = ("Case", "Slide", "Stain", "Diagnosis", "Site", "Model's answer", "Status")
 
 
@@ -26,9 +29,9 @@ def _slides_among(inputs: list[Path], errors: list[str]) -> list[Path]:
     paths = []
     for given in inputs:
         try:
-            if given.is_file() and given.suffix.lower() == ".csv":
+            if given.is_file() and given.suffix.lower() in spreadsheet.SUFFIXES:
                 raise LymphomaError(f"{given.name} is a table; give it with --table.")
-            paths += find_inputs([given])
+            paths += find_inputs([given], with_features=True)
         except (LymphomaError, OSError) as error:
             errors.append(f"{given} is a project, and not slides." if is_project(given) else describe(error))
     return find_inputs(paths)
@@ -64,7 +67,7 @@ def add_table(project: Project, table: Path) -> bool:
         with Bars() as bars:
             notes = project.add_table(table, bars)
     except LymphomaError as error:
-        warn(str(error))
+        warn(*str(error).split("\n"))
         return False
     say(*notes)
     return True
@@ -110,21 +113,38 @@ def list_cases(project: Project) -> None:
     names = {model: entry.answers[model].model_name for model, entry in answered.items()}
     if len(set(names.values())) < len(names):
         names = {model: f"{name} {model[:SHORT_IDENTITY]}" for model, name in names.items()}
-    rows = []
+    rows, answers = [], project.answers()
     for entry, model in shown:
-        answer = entry.answer(model)
-        text = answer.text if answer else ""
-        if answer and len(names) > 1:
+        text = answers[entry.identity].slide
+        if text and len(names) > 1:
             text += f" ({names[model]})"
         facts = entry.case, entry.name, entry.stain, entry.diagnosis, entry.site, text
         rows.append([*(fact or "-" for fact in facts), _status(project, entry, model)])
     if rows:
         show_table([HEADER, *rows])
+    joint = {(entry.case, model): answers[entry.identity].case for entry, model in shown}
+    say(*(f"Case {case}, from {each.basis}: {each.headline}" for (case, _), each in joint.items() if each))
     for model, entry in answered.items():
         say(f"{names[model]}: {_accuracy(project, cards, model, entry)}")
     if answered:
         say(RESEARCH_USE)
     say(f"{project.name}: {_totals(project)}.")
+
+
+def list_disagreements(project: Project, model: Model) -> None:
+    found = project.disagreements(model.card.identity) if model.casebook else []
+    if found:
+        say("When they were held out, it disagreed most with these. Look at them again:")
+        rows = [
+            [
+                d.entry.case or "-",
+                d.entry.name,
+                f"{d.taught} {d.belief:.0%}",
+                f"{d.leaning} {d.confidence:.0%}",
+            ]
+            for d in found
+        ]
+        show_table([["Case", "Slide", "Diagnosis", "It leaned to"], *rows[:MOST_DISAGREEMENTS]])
 
 
 def describe_project(project: Project) -> None:

@@ -1,7 +1,7 @@
 """Held-out predictions for a recipe, or a finished model's predictions on other data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -9,105 +9,28 @@ import numpy as np
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Progress, prefixed, silent
 from napari_lymphoma.base.text import counted, was_or_were
+from napari_lymphoma.evaluation.archive import evaluate_archive
+from napari_lymphoma.evaluation.checks import NO_CASES, TOO_LITTLE, check_split
+from napari_lymphoma.evaluation.record import SPLIT_TEXT, Evaluation, OfArchive
 from napari_lymphoma.features.devices import choose_device
 from napari_lymphoma.features.quality import QualityLimits
-from napari_lymphoma.models.calibration import UNCERTAIN, rows_by_unit
 from napari_lymphoma.models.memory import Rows
 from napari_lymphoma.models.model import Head, Model
 from napari_lymphoma.models.recipe import Recipe
-from napari_lymphoma.models.verdict import SlideTiles, judge_slide
+from napari_lymphoma.training.archive.bags import fill_bags
+from napari_lymphoma.training.archive.opening import check_unannotated, is_archive, open_archive
+from napari_lymphoma.training.by_site import with_sites
+from napari_lymphoma.training.from_tiles import check_teachable
 from napari_lymphoma.training.recipes import check_classifiers
 from napari_lymphoma.training.samples import Sample
-from napari_lymphoma.training.splits import Folds, assign_folds, has_enough_cases, make_folds
+from napari_lymphoma.training.splits import Folds, assign_folds, make_folds, site_folds
+from napari_lymphoma.training.stains import of_one_stain
 from napari_lymphoma.training.tiles import TileSet, find_tiles
-from napari_lymphoma.training.train import check_teachable
-from napari_lymphoma.training.validation import Eligibility, Fitted, fit_head
+from napari_lymphoma.training.train import ONLY_AN_ARCHIVE
+from napari_lymphoma.training.validation import Eligibility, fit_head
 from napari_lymphoma.training.vectors import Encoded, Vectors
 
-Split = Literal["case", "image", "tile"]
-SPLIT_TEXT = {
-    "case": "Cross-validated by case: no patient is on both sides of a split.",
-    "image": "Split by image: one patient can be on both sides, so these figures are optimistic.",
-    "tile": "Tiles and their augmented copies are split at random, as the papers do: one image is on "
-    "both sides, so these figures are very optimistic.",
-    "external": "A finished model on other data.",
-}
-
-
-@dataclass(eq=False)
-class Evaluation:
-    """Arrays have a row for each tile of `tiles`; those that were tested have a `fold`."""
-
-    subject: str
-    split: str
-    tiles: TileSet
-    recipe: Recipe
-    warnings: list[str] = field(default_factory=list)
-    losses: list[tuple[tuple[float, float], ...]] = field(default_factory=list)
-    embedding: np.ndarray | None = None
-    excluded: int = 0
-    """Tiles that were not tested, because analysis would exclude them for their quality."""
-
-    def __post_init__(self) -> None:
-        count, classes = len(self.tiles.rows), len(self.tiles.classes)
-        self.fold = np.full(count, -1)
-        self.probabilities = np.zeros((count, classes))
-        self.votes = np.zeros((count, len(self.recipe.classifiers), classes))
-        self.calls = np.full(count, UNCERTAIN)
-        # What the product would say of the image that each tile belongs to.
-        self.image_probabilities = np.zeros((count, classes))
-        self.image_calls = np.full(count, UNCERTAIN)
-
-    def record(
-        self, fold: int, head: Head, vectors: np.ndarray, test: np.ndarray, is_spoilt: np.ndarray
-    ) -> None:
-        """Judge the `test` rows as analysis would: without spoilt tiles, and blind to their labels."""
-        self.excluded += int(is_spoilt[test].sum())
-        test, rows = test[~is_spoilt[test]], self.tiles.rows
-        if not len(test):
-            return
-        judged = head.judge(vectors[test])
-        known = judged.probabilities.shape[1]
-        self.fold[test] = fold
-        self.calls[test] = judged.calls
-        self.probabilities[test, :known] = judged.probabilities
-        self.votes[test, :, :known] = judged.votes
-        for own in rows_by_unit(rows.source[test]):
-            image = test[own]
-            tiles = SlideTiles(
-                judged.probabilities[own],
-                judged.calls[own],
-                rows.is_fat[image],
-                judged.is_inherited[own],
-                areas=np.ones(len(own)),
-                positions=None if self.recipe.tiling.cells else _grid_positions(self.tiles.boxes[image]),
-            )
-            call, probabilities, _ = judge_slide(head.calibration, tiles).verdict
-            if probabilities is None:  # Scored on its guess: leaving out the hard images would flatter.
-                probabilities = head.calibration.slide_probabilities(tiles.probabilities)
-            self.image_calls[image] = call
-            self.image_probabilities[image, :known] = probabilities
-        if self.embedding is None:
-            self.embedding = head.embed(vectors)
-
-
-def _grid_positions(windows: np.ndarray) -> np.ndarray:
-    """(row, column) of one image's tiles. Rounded up, since a window at the far edge is moved inwards."""
-    corners, sizes = windows[:, :2], windows[:, 2:]
-    return np.ceil((corners - corners.min(0)) / sizes).astype(int)[:, ::-1]
-
-
-def _check_cases(tiles: TileSet) -> None:
-    """An image with no case could be any patient's, and so could be on both sides."""
-    blank = np.unique(tiles.sample[~tiles.rows.has_case])
-    if tiles.rows.has_case.any() and len(blank):
-        more = f" and {len(blank) - 1} more have" if len(blank) > 1 else " has"
-        raise LymphomaError(
-            f"{tiles.samples[blank[0]].name}{more} no case, though other images do; give each its case, "
-            "so that no patient is on both sides of the test."
-        )
-    if tiles.rows.has_case.any() and not has_enough_cases(tiles.rows):
-        raise LymphomaError("Evaluating by case needs two cases each of at least two classes; add cases.")
+Split = Literal["case", "site", "image", "tile"]
 
 
 def _fit_fold(
@@ -116,8 +39,9 @@ def _fit_fold(
     rows: Rows,
     training: np.ndarray,
     is_spoilt: np.ndarray,
+    by_site: bool,
     progress: Progress,
-) -> tuple[Fitted, Encoded]:
+) -> tuple[Head, Encoded]:
     """Train on some rows just as `train` would, and return every row's vectors from that model."""
     tiles, taught = vectors.tiles, rows.take(training)
     latest: list[Encoded] = []
@@ -130,8 +54,11 @@ def _fit_fold(
     inner = make_folds(taught, tiles.boxes[training], recipe.folds)
     eligibility = Eligibility(~is_spoilt[training], tiles.is_whole[training])
     given = encode if vectors.learns else vectors.fixed.take(training)
-    fitted = fit_head(recipe, taught, inner, given, len(tiles.classes), eligibility, progress)
-    return fitted, latest[0] if vectors.learns else vectors.fixed
+    head = fit_head(recipe, taught, inner, given, len(tiles.classes), eligibility, progress).head
+    encoded = latest[0] if vectors.learns else vectors.fixed
+    if by_site:
+        head, _ = with_sites(head, recipe, taught, tiles.sites[training], given, eligibility, progress)
+    return head, encoded
 
 
 class _OuterFolds(NamedTuple):
@@ -146,11 +73,10 @@ class _OuterFolds(NamedTuple):
 def _outer_folds(tiles: TileSet, split: Split, count: int, seed: int) -> _OuterFolds:
     rows = tiles.rows
     if split == "case" and not rows.has_case.any():
-        warning = (
-            "These figures are optimistic: the data does not say which case each image is from, so one "
-            "patient may be on both sides. Runs of neighbouring files were held out."
-        )
+        warning = f"{NO_CASES} Runs of neighbouring files were held out."
         return _OuterFolds(rows, make_folds(rows, tiles.boxes, count), "image", [warning])
+    if split == "site" and (dealt := site_folds(rows, tiles.sites, count, seed)) is not None:
+        return _OuterFolds(rows, Folds.of_sites(dealt), split, [])
     # The papers' splits treat each image, or each tile and augmented copy, as if it were a patient.
     if split == "image":
         _, images = np.unique(rows.duplicate_set, return_inverse=True)
@@ -163,6 +89,35 @@ def _outer_folds(tiles: TileSet, split: Split, count: int, seed: int) -> _OuterF
     return _OuterFolds(rows, folds, split, [] if split == "case" else [SPLIT_TEXT[split]])
 
 
+def _evaluate_tiles(
+    samples: Sequence[Sample],
+    recipe: Recipe,
+    split: Split,
+    count: int,
+    only_first: int | None,
+    seed: int,
+    device: str,
+    progress: Progress,
+) -> Evaluation:
+    tiles = find_tiles(samples, recipe, progress=progress)
+    check_teachable(tiles.classes, tiles.rows)
+    check_split(split, tiles.samples, tiles.rows, tiles.sample)
+    vectors = Vectors(tiles, recipe, None, choose_device(device), progress)
+    rows, outer, used, warnings = _outer_folds(vectors.tiles, split, count, seed)
+    result = Evaluation(recipe.name, used, vectors.tiles, recipe, warnings)
+    chosen = list(outer)[:only_first]
+    for done, fold in enumerate(chosen):
+        report = prefixed(progress, f"Fold {done + 1} of {len(chosen)}")
+        training, test = outer.training(frozenset([fold])), outer.members(fold)
+        if len(np.unique(rows.label[training])) < 2:
+            continue
+        is_spoilt = vectors.is_spoilt(QualityLimits().admitting(vectors.measures[training]))
+        head, encoded = _fit_fold(vectors, recipe, rows, training, is_spoilt, split == "site", report)
+        result.record(fold, head, encoded.vectors, test[rows.copy[test] == 0], is_spoilt)
+        result.losses += [encoded.losses] if encoded.losses else []
+    return result
+
+
 def evaluate_recipe(
     samples: Sequence[Sample],
     recipe: Recipe,
@@ -172,6 +127,7 @@ def evaluate_recipe(
     only_first: int | None = None,
     seed: int = 0,
     device: str = "auto",
+    scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Evaluation:
     """Cross-validate a recipe.
@@ -184,9 +140,9 @@ def evaluate_recipe(
         The labelled images and slides.
     recipe : Recipe
         What to test.
-    split : {"case", "image", "tile"}, optional
-        What is held out together. Only ``case`` says how a model would do on a new patient; the
-        others are for comparing with papers.
+    split : {"case", "site", "image", "tile"}, optional
+        What is held out together. ``case`` says how a model would do on a new patient, and ``site``
+        in a new laboratory; the others are for comparing with papers.
     folds : int, optional
         How many parts to divide the data into.
     only_first : int, optional
@@ -195,6 +151,8 @@ def evaluate_recipe(
         For dealing the data to the folds.
     device : str, optional
         ``auto`` (a GPU if there is one), ``cpu``, ``cuda``, ``cuda:N`` or ``mps``.
+    scheduler : str, optional
+        As for `train`.
     progress : callable, optional
         Is given each step, and may raise to cancel.
 
@@ -206,7 +164,8 @@ def evaluate_recipe(
     Raises
     ------
     LymphomaError
-        If there is too little data, or the split is by case and only some samples have one.
+        If there is too little data, or the split is by case and only some samples have one,
+        or by site and any lacks one.
 
     Examples
     --------
@@ -219,26 +178,44 @@ def evaluate_recipe(
     ('case', (48, 2))
     """
     check_classifiers(recipe)
-    tiles = find_tiles(samples, recipe, progress=progress)
-    check_teachable(tiles.classes, tiles.rows)
-    if split == "case":
-        _check_cases(tiles)
-    vectors = Vectors(tiles, recipe, None, choose_device(device), progress)
-    rows, outer, used, warnings = _outer_folds(vectors.tiles, split, folds, seed)
-    result = Evaluation(recipe.name, used, vectors.tiles, recipe, warnings)
-    chosen = list(outer)[:only_first]
-    for done, fold in enumerate(chosen):
-        report = prefixed(progress, f"Fold {done + 1} of {len(chosen)}")
-        training, test = outer.training(frozenset([fold])), outer.members(fold)
-        if len(np.unique(rows.label[training])) < 2:
-            continue
-        is_spoilt = vectors.is_spoilt(QualityLimits().admitting(vectors.measures[training]))
-        fitted, encoded = _fit_fold(vectors, recipe, rows, training, is_spoilt, report)
-        result.record(fold, fitted.head, encoded.vectors, test[rows.copy[test] == 0], is_spoilt)
-        result.losses += [encoded.losses] if encoded.losses else []
+    choose_device("cpu" if scheduler else device)
+    samples, _, notes = of_one_stain(samples)
+    # The papers' split of tiles has no cases to choose a learner by.
+    plain = (
+        recipe.model_copy(update={"learner": "tiles"})
+        if split == "tile" and recipe.learner == "auto"
+        else recipe
+    )
+    if is_archive(samples, plain):
+        result = evaluate_archive(
+            samples, recipe, split, folds, only_first, seed, device, scheduler, progress
+        )
+    elif scheduler:
+        raise LymphomaError(ONLY_AN_ARCHIVE)
+    else:
+        result = _evaluate_tiles(samples, recipe, split, folds, only_first, seed, device, progress)
     if (result.fold < 0).all():
-        raise LymphomaError("There is too little data to hold any out; add images of each class.")
+        raise LymphomaError(TOO_LITTLE + " No two sites share their diagnoses." * (split == "site"))
+    result.tiles = replace(result.tiles, notes=(*result.tiles.notes, *notes))
     return result
+
+
+def _encoded_for(
+    model: Model, samples: Sequence[Sample], device: str, progress: Progress
+) -> tuple[Evaluation, np.ndarray, np.ndarray]:
+    """An empty evaluation, each tile's vector, and whether analysis would exclude it."""
+    if model.imported or (model.casebook and not any(sample.annotations for sample in samples)):
+        check_unannotated(samples)
+        bags = fill_bags(open_archive(samples, model, model.classes, progress), model, device, None, progress)
+        found = OfArchive(bags.areas, bags.bag)
+        result = Evaluation(model.card.name, "external", bags.tiles, model.recipe, archive=found)
+        return result, bags.vectors, bags.is_spoilt(model.quality)
+    plain = model.recipe.augmentation.model_copy(update={"copies": 0, "balance": False})
+    recipe = model.recipe.model_copy(update={"augmentation": plain, "max_tiles": 200_000})
+    tiles = find_tiles(samples, recipe, model.classes, progress)
+    vectors = Vectors(tiles, recipe, model.extractor, choose_device(device), progress)
+    result = Evaluation(model.card.name, "external", vectors.tiles, recipe)
+    return result, vectors.fixed.vectors, vectors.is_spoilt(model.quality)
 
 
 def evaluate_model(
@@ -278,12 +255,10 @@ def evaluate_model(
     >>> evaluation.split, evaluation.warnings
     ('external', [])
     """
-    plain = model.recipe.augmentation.model_copy(update={"copies": 0, "balance": False})
-    recipe = model.recipe.model_copy(update={"augmentation": plain, "max_tiles": 200_000})
-    tiles = find_tiles(samples, recipe, model.classes, progress)
-    vectors = Vectors(tiles, recipe, model.extractor, choose_device(device), progress)
-    tiles, rows, memory = vectors.tiles, vectors.tiles.rows, model.memory
-    result = Evaluation(model.card.name, "external", tiles, recipe)
+    samples, _, notes = of_one_stain(samples, model.card.stain)
+    result, vectors, is_spoilt = _encoded_for(model, samples, device, progress)
+    result.tiles = tiles = replace(result.tiles, notes=(*result.tiles.notes, *notes))
+    rows, memory = tiles.rows, model.memory
     met = memory.has_met(rows, memory.recognise(*tiles.images()))
     if met.all():
         result.warnings.append(
@@ -301,7 +276,7 @@ def evaluate_model(
             "The model has data from version 0.1.0, and cannot recognise re-saved copies of those images."
         )
     test = np.flatnonzero(~met | met.all())
-    result.record(0, model.head, vectors.fixed.vectors, test, vectors.is_spoilt(model.quality))
+    result.record(0, model.head, vectors, test, is_spoilt)
     if (result.fold < 0).all():
         raise LymphomaError("Every tile would be excluded for its quality, so there is nothing to test.")
     return result

@@ -1,5 +1,6 @@
 """The figures of an evaluation, with intervals that count cases."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from napari_lymphoma.base.text import counted, was_or_were
 from napari_lymphoma.base.versions import versions
 from napari_lymphoma.evaluation.comparisons import compare
-from napari_lymphoma.evaluation.cross_validation import SPLIT_TEXT, Evaluation
+from napari_lymphoma.evaluation.record import KEEP_CASES_WHOLE, SPLIT_TEXT, Evaluation
 from napari_lymphoma.models.calibration import UNFAMILIAR, commonest_labels, pooled, rows_by_unit
 from napari_lymphoma.models.card import NO_BETTER_THAN_CHANCE
 from napari_lymphoma.models.intervals import (
@@ -19,11 +20,16 @@ from napari_lymphoma.models.intervals import (
     imagined_size,
     share_interval,
 )
+from napari_lymphoma.models.recipe import LEARNERS
+from napari_lymphoma.training.tiles import spread_evenly
 
 FORMAT_VERSION = 2
 ENSEMBLE = "ensemble"
 DRAWS = 400
 BINS = 10
+MOST_TILES = 20_000
+"""Of an archive, to work out the figures by tile from."""
+MOST_DISAGREEMENTS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,19 +44,35 @@ class Outcome:
 
 
 def outcomes(evaluation: Evaluation) -> dict[str, Outcome]:
-    tested = np.flatnonzero(evaluation.fold >= 0)
+    tested, archive = np.flatnonzero(evaluation.fold >= 0), evaluation.archive
     rows = evaluation.tiles.rows.take(tested)
-    groups = np.unique(rows.group, return_inverse=True)[1]
-    votes = {spec.name: evaluation.votes[tested, n] for n, spec in enumerate(evaluation.recipe.classifiers)}
-    levels = {"tile": np.arange(len(rows)), "image": rows.source}
-    if rows.has_case.all():
-        levels["case"] = groups
+    # What errs together, and so is resampled together.
+    groups = evaluation.tiles.sites[tested] if evaluation.split == "site" else rows.group
+    rivals = archive.rivals if archive else {}
+    members = enumerate(evaluation.recipe.classifiers if evaluation.has_votes and not rivals else ())
+    votes = {spec.name: evaluation.votes[tested, n] for n, spec in members}
+    is_whole = evaluation.split in KEEP_CASES_WHOLE
+    levels = {
+        "tile": (np.arange(len(rows)), evaluation.probabilities),
+        "image": (rows.source, evaluation.image_probabilities),
+        "case": (
+            evaluation.cases[tested],
+            evaluation.case_probabilities if is_whole else evaluation.image_probabilities,
+        ),
+    }
     found = {}
-    for level, units in levels.items():
-        ensemble = evaluation.probabilities if level == "tile" else evaluation.image_probabilities
-        means = {name: pooled(p, units)[0] for name, p in ({ENSEMBLE: ensemble[tested]} | votes).items()}
-        first = np.unique(units, return_index=True)[1]
-        found[level] = Outcome(commonest_labels(rows.label, units), groups[first], means, tested[first])
+    for level, (units, ensemble) in levels.items():
+        if level == "case" and not rows.has_case.all():
+            continue
+        own = spread_evenly(rows.source, MOST_TILES) if level == "tile" and archive else np.arange(len(rows))
+        means = {
+            name: pooled(p[own], units[own])[0] for name, p in ({ENSEMBLE: ensemble[tested]} | votes).items()
+        }
+        numbers, first = np.unique(units[own], return_index=True)
+        means |= {name: p[numbers] for name, p in rivals.items() if level == "case"}
+        found[level] = Outcome(
+            commonest_labels(rows.label[own], units[own]), groups[own][first], means, tested[own][first]
+        )
     return found
 
 
@@ -161,8 +183,12 @@ def figures_with_intervals(outcome: Outcome, probabilities: np.ndarray) -> dict[
     return figures | {"confusion": cells.reshape(count, count).tolist()}
 
 
-def _comparisons(evaluation: Evaluation, tiles: Outcome) -> dict[str, Any] | None:
-    """Between the ensemble and its members, on tiles. With a single fold, its cases are the pairs."""
+def _comparisons(evaluation: Evaluation, levels: dict[str, Outcome]) -> dict[str, Any] | None:
+    """Between the ensemble and its members on tiles, or the learners on cases. With one fold, cases are the pairs."""
+    level = "case" if evaluation.archive and evaluation.archive.rivals else "tile"
+    tiles = levels[level]
+    if len(tiles.probabilities) < 2:
+        return None
     folds = evaluation.fold[tiles.rows]
     by_fold = len(np.unique(folds)) > 1
     parts = rows_by_unit(folds if by_fold else tiles.groups)
@@ -171,12 +197,13 @@ def _comparisons(evaluation: Evaluation, tiles: Outcome) -> dict[str, Any] | Non
         each = [weighted_metrics(tiles.labels[r], probabilities[r], np.ones((1, len(r)))) for r in parts]
         accuracy[name] = np.concatenate([found["accuracy"] for found in each])
         precision[name] = np.concatenate([found["average_precision"] for found in each])
-    return compare(accuracy, precision, by_fold)
+    found = compare(accuracy, precision, by_fold)
+    return found and found | {"level": level}
 
 
 def _caution(evaluation: Evaluation, figures: dict[str, Any]) -> str:
     confusion = np.array(figures["confusion"])
-    is_a_test = evaluation.split in ("case", "external") and (confusion.sum(1) > 0).sum() > 1
+    is_a_test = evaluation.split in KEEP_CASES_WHOLE and (confusion.sum(1) > 0).sum() > 1
     at_chance = figures["accuracy"]["interval"][0] <= chance_accuracy(confusion)
     return f"{NO_BETTER_THAN_CHANCE}." if is_a_test and at_chance else ""
 
@@ -201,6 +228,38 @@ def _answers(calls: np.ndarray, labels: np.ndarray) -> dict[str, float]:
     }
 
 
+def _disagreements(evaluation: Evaluation, cases: Outcome) -> list[dict[str, Any]]:
+    """The cases whose diagnosis the held-out model believed least."""
+    tiles, probabilities = evaluation.tiles, cases.probabilities[ENSEMBLE]
+    belief = probabilities[np.arange(len(cases.labels)), cases.labels]
+    wrong = np.flatnonzero(probabilities.argmax(1) != cases.labels)
+    found = []
+    for n in wrong[np.argsort(belief[wrong], kind="stable")][:MOST_DISAGREEMENTS]:
+        slides = np.unique(tiles.sample[evaluation.cases == evaluation.cases[cases.rows[n]]])
+        found.append(
+            {
+                "case": tiles.samples[slides[0]].case,
+                "slides": [tiles.samples[slide].name for slide in slides],
+                "diagnosis": tiles.classes[cases.labels[n]],
+                "probability": float(belief[n]),
+                "leaning": tiles.classes[probabilities[n].argmax()],
+            }
+        )
+    return found
+
+
+def _of_archive(evaluation: Evaluation) -> dict[str, Any] | None:
+    if (archive := evaluation.archive) is None:
+        return None
+    return {
+        "learners": Counter(LEARNERS[learner] for learner in archive.choices),
+        "learning_curve": [point.model_dump() for point in archive.curve],
+        "confounds": [
+            each.model_dump() | {"found": each.is_found, "text": str(each)} for each in archive.confounds
+        ],
+    }
+
+
 def summarise(evaluation: Evaluation) -> dict[str, Any]:
     """The content of metrics.json."""
     levels = outcomes(evaluation)
@@ -210,7 +269,12 @@ def summarise(evaluation: Evaluation) -> dict[str, Any]:
         for level, outcome in levels.items()
     }
     # The level of a model's card, so that the two agree.
-    headline = figures["tile" if evaluation.tiles.is_annotated else "image"][ENSEMBLE]
+    by_case = levels.get("case") if evaluation.split in KEEP_CASES_WHOLE else None
+    unit = "tile" if evaluation.tiles.is_annotated else "case" if evaluation.archive and by_case else "image"
+    headline = figures[unit][ENSEMBLE]
+    resampled = (
+        "cases" if "case" in levels else "images" if evaluation.archive else "runs of neighbouring files"
+    )
     return {
         "format_version": FORMAT_VERSION,
         "warnings": evaluation.warnings,
@@ -222,14 +286,17 @@ def summarise(evaluation: Evaluation) -> dict[str, Any]:
         "classes": list(evaluation.tiles.classes),
         "folds": len(np.unique(evaluation.fold[tiles.rows])),
         "counts": {level: len(outcome.labels) for level, outcome in levels.items()},
-        "intervals": f"95%, from resampling {'cases' if 'case' in levels else 'runs of neighbouring files'}",
+        "intervals": f"95%, from resampling {'sites' if evaluation.split == 'site' else resampled}",
         "excluded_tiles": evaluation.excluded,
         "levels": figures,
         "answers": {
             "tile": _answers(evaluation.calls[tiles.rows], tiles.labels),
             "image": _answers(evaluation.image_calls[images.rows], images.labels),
+            **({"case": _answers(evaluation.case_calls[by_case.rows], by_case.labels)} if by_case else {}),
         },
-        "comparisons": _comparisons(evaluation, tiles),
+        "disagreements": _disagreements(evaluation, by_case) if by_case else [],
+        "archive": _of_archive(evaluation),
+        "comparisons": _comparisons(evaluation, levels),
         "losses": evaluation.losses,
         "notes": _notes(evaluation, images),
         "versions": versions(),

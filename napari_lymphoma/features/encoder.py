@@ -3,7 +3,7 @@
 import hashlib
 import threading
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -66,6 +66,10 @@ class Encoder:
         self._runners: dict[str, Encode] = {}
         self._lock, self._exportable = threading.Lock(), True
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """For sending to a worker process, which builds its network once for all its slides."""
+        return _received, (self.spec, self.tile_size, self.weights, self._graph)
+
     @classmethod
     def of(cls, spec: NetworkSpec, tile_size: int, network: "Network") -> "Encoder":
         import safetensors.torch
@@ -79,7 +83,7 @@ class Encoder:
 
     @classmethod
     def pretrained(cls, spec: EncoderSpec, tile_size: int, progress: Progress) -> "Encoder":
-        if spec.kind == "handcrafted":
+        if spec.kind == "handcrafted" or spec.kind == "imported":
             return cls(spec, tile_size)
         if spec.kind == "foundation" and (spec.weights or not foundation.local_folder(spec.name)):
             progress(Step(foundation.licence_notice(spec.name)))
@@ -102,7 +106,7 @@ class Encoder:
 
         from napari_lymphoma.features.seeding import restoring_torch_random
 
-        assert self.spec.kind != "handcrafted"
+        assert self.spec.kind != "handcrafted" and self.spec.kind != "imported"
         with restoring_torch_random():
             network = build_network(self.spec, self.tile_size, pretrained=False)
         if self.spec.kind != "foundation":
@@ -139,6 +143,8 @@ class Encoder:
         """A function that any thread may call. `tiles` is how many it is about to be given."""
         if self.spec.kind == "handcrafted":
             return _handcrafted
+        if self.spec.kind == "imported":
+            raise LymphomaError("This model was trained on feature files, and cannot read a slide's pixels.")
         with self._lock:
             wanted = device == "cpu" and "graph" not in self._runners and self._exportable
             if wanted and (data := self._exported(make=tiles >= TILES_WORTH_A_GRAPH)):
@@ -150,6 +156,11 @@ class Encoder:
 
                 self._runners[device] = Runner(self.network(), device)
             return self._runners[device]
+
+
+@lru_cache(8)
+def _received(spec: EncoderSpec, tile_size: int, weights: bytes, graph: bytes) -> Encoder:
+    return Encoder(spec, tile_size, weights, graph)
 
 
 def _tile_by_tile(graph: graphs.Graph) -> Encode:

@@ -1,5 +1,6 @@
 """The part of a recipe that says how a tile becomes a vector."""
 
+import re
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -48,8 +49,28 @@ class HandcraftedSpec(Record):
     components: Components | None = None
 
 
+class ImportedSpec(Record):
+    """Another program's encoder, of which there are only the feature files."""
+
+    kind: Literal["imported"] = "imported"
+    name: str = ""
+    width: int = Field(ge=1)
+    magnification: float | None = None
+    components: Components | None = None
+
+    def __str__(self) -> str:
+        at = f" at {self.magnification:g}x" if self.magnification else ""
+        return f"{self.width} features a tile" + (f" from {self.name}" if self.name else "") + at
+
+    def admits(self, other: "ImportedSpec") -> bool:
+        """What a file does not say of itself cannot be held against it."""
+        names = {re.sub(r"[\W_]", "", spec.name.casefold()) for spec in (self, other)} - {""}
+        magnifications = {self.magnification, other.magnification} - {None}
+        return self.width == other.width and len(names) < 2 and len(magnifications) < 2
+
+
 NetworkSpec = TimmSpec | AutoencoderSpec | FoundationSpec
-EncoderSpec = Annotated[NetworkSpec | HandcraftedSpec, Field(discriminator="kind")]
+EncoderSpec = Annotated[NetworkSpec | HandcraftedSpec | ImportedSpec, Field(discriminator="kind")]
 
 
 def is_learned(spec: EncoderSpec) -> bool:

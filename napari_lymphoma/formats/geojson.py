@@ -34,7 +34,7 @@ def result_features(
 
     What is not coloured on the slide is left out, unless `unjudged` asks for it.
     """
-    about = result.about
+    about, attention = result.about, result.relative_say
     metadata = {PREDICTED_BY: about.card.name, "model_identity": about.card.identity}
     if result.cautions:
         metadata["caution"] = " ".join(result.cautions)
@@ -47,6 +47,8 @@ def result_features(
         for row, tile in zip(entry.tiles.nonzero()[0], polygons(boxes), strict=True) if tiles else ():
             named = zip(result.classes, result.probabilities[row].tolist(), strict=True)
             values = {f"prob_{name}": round(p, 6) for name, p in named if entry.alpha}
+            if result.attention is not None and entry.alpha:
+                values["attention"] = round(float(attention[row]), 6)
             yield feature(tile, *style, objectType="tile", measurements=values, metadata=metadata)
 
 

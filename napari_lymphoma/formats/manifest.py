@@ -1,4 +1,4 @@
-"""Read a data set: a manifest, a folder that holds one, or a folder of class folders."""
+"""A manifest: a row for each image, with its path and its label."""
 
 import re
 import unicodedata
@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from napari_lymphoma.base.errors import LymphomaError
-from napari_lymphoma.base.files import is_clutter, readable
 from napari_lymphoma.formats.annotation_files import read_annotations
 from napari_lymphoma.formats.spreadsheet import Row, read_rows
 from napari_lymphoma.slides.annotations import Annotation
-from napari_lymphoma.slides.opening import find_slides, open_slide
+from napari_lymphoma.slides.opening import open_slide
+from napari_lymphoma.slides.pairing import pair_up
 from napari_lymphoma.training.samples import Sample, case_from_name
 
 # How R, pandas, SPSS, databases and spreadsheets in several languages write an empty cell.
@@ -43,14 +43,9 @@ def cell_text(row: Row, column: str, is_label: bool = False) -> str:
 
 def _without_missing(row: Row, label_column: str) -> Row:
     """The cells that are used."""
-    columns = ("case", "mpp", "annotations", label_column)
+    columns = ("case", "mpp", "annotations", "site", "stain", "patient", label_column)
     cells = {column: cell_text(row, column, column == label_column) for column in columns}
     return cells | {"file": row["file"]}
-
-
-def _remark(row: Row, column: str) -> str | None:
-    """A cell that no result depends on, so that a failed formula there does not stop the job."""
-    return None if row.get(column, "").casefold() in FORMULA_ERRORS else cell_text(row, column) or None
 
 
 def check_near_misses(header: list[str], patterns: Mapping[str, str], table: str) -> None:
@@ -114,8 +109,13 @@ def labelled_regions(file: Path, origin: tuple[int, int], label: str | None) -> 
 def _sample(folder: Path, written: Row, label_column: str) -> Sample:
     row = _without_missing(written, label_column)
     path, label = existing_file(folder, row["file"]), row[label_column] or None
-    sample = Sample(path, label, row["case"] or case_from_name(path.name), pixel_size(row["mpp"]))
-    sample = replace(sample, site=_remark(written, "site"), stain=_remark(written, "stain"))
+    path, features = pair_up([path])[0]
+    sample = Sample(
+        path, label, row["case"] or case_from_name(path.name), pixel_size(row["mpp"]), features=features
+    )
+    sample = replace(
+        sample, site=row["site"] or None, stain=row["stain"] or None, patient=row["patient"] or None
+    )
     if not row["annotations"]:
         if label is None:
             raise LymphomaError(_lacks(written, label_column))
@@ -129,7 +129,7 @@ def _sample(folder: Path, written: Row, label_column: str) -> Sample:
     return replace(sample, annotations=labelled)
 
 
-def _from_manifest(path: Path, label_column: str) -> list[Sample]:
+def read_manifest(path: Path, label_column: str) -> list[Sample]:
     header, rows = read_rows(path, required="file")
     _check_columns(header, label_column, path.name)
     samples = []
@@ -143,29 +143,4 @@ def _from_manifest(path: Path, label_column: str) -> list[Sample]:
             if not sample.case:
                 lack = _lacks(row, "case")
                 raise LymphomaError(f"{path.name}, row {number}: {lack}, though other rows do.")
-    return samples
-
-
-def read_data(data: str | Path, label_column: str = "label") -> list[Sample]:
-    """The images of a manifest or of class folders. The public `read_data` also takes a project."""
-    path = Path(data)
-    if not path.exists():
-        raise LymphomaError(f"The data set {path} does not exist.")
-    entries = sorted(entry for entry in path.iterdir() if not is_clutter(entry)) if path.is_dir() else []
-    manifests = (
-        [entry for entry in entries if entry.name.lower() == "manifest.csv"] if path.is_dir() else [path]
-    )
-    if manifests:
-        samples = _from_manifest(manifests[0], label_column.strip().casefold())
-    else:
-        samples = [
-            Sample(file, readable(folder.name).strip(), case_from_name(file.name))
-            for folder in entries
-            if folder.is_dir()
-            for file in find_slides(folder)
-        ]
-    if not samples:
-        raise LymphomaError(
-            f"{path.name} has no images: it needs a manifest.csv, or a folder for each class."
-        )
     return samples

@@ -82,6 +82,13 @@ def write_class_map(result: TileMap, path: Path) -> None:
     write_map(path, _on_grid(result, "class", names, result.rasterised(values.astype(np.uint16), 0)[None]))
 
 
+def write_attention_map(result: TileMap, path: Path) -> None:
+    values = result.rasterised(
+        np.where(result.say > 0, result.relative_say, np.nan).astype(np.float32), np.nan
+    )
+    write_map(path, _on_grid(result, "attention", ["attention"], values[None]))
+
+
 def write_heatmap(result: TileMap, heatmap: Heatmap, path: Path) -> None:
     place = _microns(result, heatmap.origin), _microns(result, heatmap.step)
     write_map(path, StoredMap("gradcam", result.classes, heatmap.values, *place, result.about.card.caution))

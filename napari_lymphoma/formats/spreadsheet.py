@@ -1,15 +1,27 @@
-"""The rows of a table as a spreadsheet saves it: any usual delimiter, perhaps under a title."""
+"""The rows of a table as a spreadsheet saves it: CSV with any usual delimiter, or Excel; perhaps under a title."""
 
 import csv
 import io
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from napari_lymphoma.base.errors import LymphomaError
-from napari_lymphoma.base.files import read_text
+from napari_lymphoma.base.files import read_text, readable
+from napari_lymphoma.formats import workbook
 
 MAX_BYTES = 32 << 20
 HEADER_WITHIN_ROWS = 20
+SUFFIXES = (".csv", ".tsv", *workbook.SUFFIXES)
 Row = dict[str, str]
+
+
+class Table(NamedTuple):
+    sheet: str
+    """Empty for a CSV file."""
+    header: list[str]
+    rows: list[tuple[int, list[str]]]
+    """Those that are not empty, each with its number as a spreadsheet shows it, and a cell for each column."""
 
 
 def _cells(text: str, delimiter: str, name: str) -> list[list[str]]:
@@ -20,26 +32,51 @@ def _cells(text: str, delimiter: str, name: str) -> list[list[str]]:
         raise LymphomaError(f"{name}, row {reader.line_num}: {error}.") from error
 
 
-def _named(header: list[str], cells: list[str], where: str) -> Row:
-    if any(cells[len(header) :]):
-        raise LymphomaError(f"{where}: it has more cells than the header.")
-    return dict.fromkeys(header, "") | dict(zip(header, cells, strict=False))
+def _under_header(
+    sheet: str, cells: list[list[str]], is_header: Callable[[list[str]], bool], name: str
+) -> Table | None:
+    start = next((n for n, row in enumerate(cells[:HEADER_WITHIN_ROWS]) if is_header(row)), None)
+    if start is None:
+        return None
+    header, rows = cells[start], []
+    for number, row in enumerate(cells[start + 1 :], start + 2):
+        if any(row[len(header) :]):
+            raise LymphomaError(f"{name}, row {number}: it has more cells than the header.")
+        if any(row):
+            rows.append((number, (row + [""] * len(header))[: len(header)]))
+    return Table(sheet, header, rows)
+
+
+def find_tables(path: Path, *tests: Callable[[list[str]], bool]) -> list[Table]:
+    """A CSV file's table, or that of each sheet that has one, by the first of the `tests` to find a header.
+
+    In a CSV file the header decides the delimiter.
+    """
+    name, is_workbook = readable(path.name), path.suffix.lower() in workbook.SUFFIXES
+    sheets = workbook.read_sheets(path, MAX_BYTES) if is_workbook else {}
+    text = "" if is_workbook else read_text(path, MAX_BYTES)
+    for is_header in tests:
+        tables = [found for each in sheets.items() if (found := _under_header(*each, is_header, name))]
+        for delimiter in ",;\t|" if text else "":
+            if found := _under_header("", _cells(text, delimiter, name), is_header, name):
+                return [found]
+        if tables:
+            return tables
+    return []
+
+
+def has_column(required: str) -> Callable[[list[str]], bool]:
+    return lambda cells: required in map(str.casefold, cells)
 
 
 def read_rows(path: Path, required: str) -> tuple[list[str], list[tuple[int, Row]]]:
-    """The header in lower case, and each row with its number as a spreadsheet shows it.
-
-    The header is the first row with the `required` column, and decides the delimiter.
-    """
-    text = read_text(path, MAX_BYTES)
-    for delimiter in ",;\t|":
-        table = _cells(text, delimiter, path.name)
-        for start, cells in enumerate(table[:HEADER_WITHIN_ROWS]):
-            header = [cell.casefold() for cell in cells]
-            if required not in header:
-                continue
-            if twice := [name for name in header if name and header.count(name) > 1]:
-                raise LymphomaError(f"{path.name} has two columns called '{twice[0]}'.")
-            filled = [(n, row) for n, row in enumerate(table[start + 1 :], start + 2) if any(row)]
-            return header, [(n, _named(header, row, f"{path.name}, row {n}")) for n, row in filled]
-    raise LymphomaError(f"{path.name} has no header row with a '{required}' column.")
+    """The header in lower case, and each row with its number. The header is the first row with that column."""
+    tables = find_tables(path, has_column(required))
+    if not tables:
+        raise LymphomaError(f"{path.name} has no header row with a '{required}' column.")
+    if len(tables) > 1:
+        raise LymphomaError(f"{path.name} has a '{required}' column on {len(tables)} sheets; keep one.")
+    header = [cell.casefold() for cell in tables[0].header]
+    if twice := [name for name in header if name and header.count(name) > 1]:
+        raise LymphomaError(f"{path.name} has two columns called '{twice[0]}'.")
+    return header, [(number, dict(zip(header, cells, strict=True))) for number, cells in tables[0].rows]

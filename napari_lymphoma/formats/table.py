@@ -34,17 +34,18 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
 
 def write_tiles(result: TileMap, path: Path) -> None:
     header = ["minx", "miny", "width", "height", *(f"prob_{name}" for name in result.classes), "call"]
-    rows = (
-        [
-            *box,
-            *("" if fault == UNREADABLE else f"{p:.6f}" for p in probabilities),
-            call_name(call, result.classes),
+    has_attention, attention = result.attention is not None, result.relative_say
+
+    def cells(row: int) -> list[object]:
+        is_read = result.faults[row] != UNREADABLE
+        return [
+            *(result.boxes[row] if result.about.has_places else [""] * 4),
+            *(f"{p:.6f}" if is_read else "" for p in result.probabilities[row]),
+            call_name(result.calls[row], result.classes),
+            *[f"{attention[row]:.6g}"] * has_attention,
         ]
-        for box, probabilities, call, fault in zip(
-            result.boxes, result.probabilities, result.calls, result.faults, strict=True
-        )
-    )
-    write_table(path, header, rows)
+
+    write_table(path, header + ["attention"] * has_attention, map(cells, range(len(result))))
 
 
 def is_tile_table(path: Path) -> bool:
@@ -57,7 +58,7 @@ def read_tiles(path: Path) -> tuple[list[str], np.ndarray, list[int], list[int]]
     try:
         header, *rows = filter(None, csv.reader(io.StringIO(read_text(path, MAX_BYTES))))
         names = [name.removeprefix("prob_") for name in header[4:] if name.startswith("prob_")]
-        rows = [row for row in rows if row[-1] not in ("unfamiliar", "excluded")]
+        rows = [row for row in rows if row[4 + len(names)] not in ("unfamiliar", "excluded")]
         if not rows:
             raise LymphomaError(f"{path.name} has no tile that the model could judge.")
         boxes = np.array([row[:4] for row in rows], int)
@@ -69,6 +70,6 @@ def read_tiles(path: Path) -> tuple[list[str], np.ndarray, list[int], list[int]]
         values = np.full((len(names), *Grid(0, 0, 1, 1, lines, columns).shape), np.nan, np.float32)
         for cell, row in zip(cells.tolist(), rows, strict=True):
             values[:, *Box(*cell).slices()] = np.array(row[4 : 4 + len(names)], float)[:, None, None]
-    except (ValueError, csv.Error) as error:
+    except (ValueError, IndexError, csv.Error) as error:
         raise LymphomaError(f"{path.name} is damaged, or is not a tile table ({error}).") from error
     return names, values, origin.tolist(), step.tolist()

@@ -22,7 +22,8 @@ ARRAYS = [field.name for field in fields(TileMap) if field.name != "about"]
 
 def save_tilemap(result: TileMap, path: Path) -> None:
     metadata = {"format_version": str(FORMAT_VERSION), "about": result.about.model_dump_json()}
-    data = safetensors.numpy.save({name: getattr(result, name).copy() for name in ARRAYS}, metadata)
+    arrays = {name: getattr(result, name) for name in ARRAYS}
+    data = safetensors.numpy.save({name: a.copy() for name, a in arrays.items() if a is not None}, metadata)
     with replacing(path) as scratch:
         scratch.write_bytes(data)
 

@@ -13,7 +13,7 @@ from napari_lymphoma.analysis.tissue_map.patches import is_patch
 from napari_lymphoma.analysis.tissue_map.result import TissueMap, TissueProvenance
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import check_version
-from napari_lymphoma.models.archive import pack, read_arrays, read_entry, write_archive
+from napari_lymphoma.models.container import pack, read_arrays, read_entry, write_archive
 
 FORMAT_VERSION = 1
 SUFFIX = ".tissuemap"

@@ -14,6 +14,11 @@ from napari_lymphoma.models.mlp import Mlp, MlpSettings
 from napari_lymphoma.models.platt import PLATT_FOLDS, fit_with_platt_scaling
 from napari_lymphoma.models.recipe import ClassifierSpec
 
+FORESTS = ("random_forest", "extra_trees")
+TREES_TO_SCORE = 50
+# With fewer rows than this, handing a tree to another thread takes longer than growing it.
+ROWS_WORTH_THREADS = 2000
+
 
 class Examples(NamedTuple):
     inputs: np.ndarray
@@ -65,6 +70,14 @@ def make_estimator(kind: str, params: dict[str, Any]) -> Any:
     return maker(**{"random_state": 0, **defaults, **params})
 
 
+def thinned(spec: ClassifierSpec) -> ClassifierSpec:
+    """For a fit that is only to be scored. Further trees mostly steady the answer, and take most of the time."""
+    trees = spec.params.get("n_estimators")
+    if spec.kind not in (*FORESTS, "adaboost") or not isinstance(trees, int) or trees <= TREES_TO_SCORE:
+        return spec
+    return spec.model_copy(update={"params": spec.params | {"n_estimators": TREES_TO_SCORE}})
+
+
 def _to_onnx(fitted: Any) -> bytes:
     if isinstance(fitted, Mlp):
         return fitted.to_onnx()
@@ -86,6 +99,8 @@ def _to_onnx(fitted: Any) -> bytes:
 def _fit(kind: str, params: dict[str, Any], examples: Examples, progress: Progress) -> Any:
     inputs, labels, weights, groups = examples
     estimator = make_estimator(kind, params)
+    if kind in FORESTS and len(labels) < ROWS_WORTH_THREADS:
+        estimator.set_params(n_jobs=1)
     if kind == "svm":
         return fit_with_platt_scaling(estimator, inputs, labels, weights, groups)
     if kind != "mlp":

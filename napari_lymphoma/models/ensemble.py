@@ -1,13 +1,24 @@
 """Base classifiers over projected features, under a meta-classifier or a plain average."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from napari_lymphoma.models.classifiers import Classifier
 from napari_lymphoma.models.projection import Projection
 from napari_lymphoma.models.recipe import ClassifierSpec
+
+
+class Scores(NamedTuple):
+    """What a classifier makes of some tiles, before calibration."""
+
+    probabilities: np.ndarray
+    votes: np.ndarray
+    logits: np.ndarray | None = None
+    """If it has them, these are pooled over a slide in place of the probabilities."""
+    attention: np.ndarray | None = None
+    """The log of each tile's weight in that pool. 0 is that of a tile that it usually attends to."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +41,12 @@ class Ensemble:
             return np.asarray(votes.mean(1))
         return self.combiner.predict_proba(votes.reshape(len(votes), -1))
 
+    def score(self, projected: np.ndarray) -> Scores:
+        votes = self.votes(projected)
+        return Scores(self.combine(votes), votes)
+
     def predict_proba(self, vectors: np.ndarray) -> np.ndarray:
-        return self.combine(self.votes(self.projection(vectors)))
+        return self.score(self.projection(vectors)).probabilities
 
     def as_onnx(self) -> Self:
         members = tuple(member.as_onnx() for member in self.members)

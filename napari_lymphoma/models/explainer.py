@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_lymphoma.base.progress import Progress
+from napari_lymphoma.models.bag_model import BagModel
 from napari_lymphoma.models.ensemble import Ensemble
 from napari_lymphoma.models.mlp import Mlp, MlpSettings
 
@@ -21,7 +22,7 @@ class Explainer:
     """The raw value that is shown as 1, on every tile and slide."""
 
 
-def fit_surrogate(ensemble: Ensemble, vectors: np.ndarray, progress: Progress) -> Mlp:
+def fit_surrogate(ensemble: Ensemble | BagModel, vectors: np.ndarray, progress: Progress) -> Mlp:
     """Imitate the ensemble around the training tiles, where new tiles fall.
 
     On the training tiles themselves the forests only repeat the labels.
@@ -31,6 +32,6 @@ def fit_surrogate(ensemble: Ensemble, vectors: np.ndarray, progress: Progress) -
     count = int(np.clip(8 * len(projected), 2000, MOST_POINTS))
     start, towards, away = projected[rng.integers(len(projected), size=(3, count))]
     points = (start + rng.uniform(0.1, 0.6, (count, 1)) * (towards - away)).astype(np.float32)
-    targets = ensemble.combine(ensemble.votes(points))
+    targets = ensemble.score(points).probabilities
     validation, fit = np.split(np.arange(count), [count // 20])
     return Mlp.fit(points, targets, np.ones(count), (fit, validation), SETTINGS, progress)

@@ -10,6 +10,7 @@ from napari_lymphoma.models.projection import safe_spread
 MOST_AXES = 128
 RIDGE = 0.01
 KEPT_FAMILIAR = 0.95
+ROWS_AT_ONCE = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,14 +49,21 @@ class TrainingDistribution:
             held_out = 2 * unlimited.distance(vectors)  # New tiles lie further out than those fitted.
         return replace(unlimited, limit=np.quantile(held_out, [KEPT_FAMILIAR]))
 
+    def _whitened(self, vectors: np.ndarray) -> np.ndarray:
+        """So that plain distances are Mahalanobis ones. Double precision, since their squares are subtracted."""
+        scaled = (vectors - self.centres[0]).astype(np.float64) / self.spread
+        scales = self.variances**-0.5
+        return np.asarray(
+            scaled * scales[-1] + (scaled @ self.axes * (scales[:-1] - scales[-1])) @ self.axes.T
+        )
+
     def distance(self, vectors: np.ndarray) -> np.ndarray:
-        squared = []
-        for centre in self.centres:
-            offset = (vectors - centre) / self.spread
-            along = (offset @ self.axes) ** 2
-            rest = np.maximum((offset**2).sum(1) - along.sum(1), 0)
-            squared.append((along / self.variances[:-1]).sum(1) + rest / self.variances[-1])
-        return np.asarray(np.sqrt(np.min(squared, axis=0)))
+        centres, parts = self._whitened(self.centres), []
+        for start in range(0, max(len(vectors), 1), ROWS_AT_ONCE):
+            points = self._whitened(vectors[start : start + ROWS_AT_ONCE])
+            nearest = ((centres**2).sum(1) - 2 * points @ centres.T).min(1)
+            parts.append(np.sqrt(np.maximum((points**2).sum(1) + nearest, 0)))
+        return np.concatenate(parts)
 
     def contains(self, vectors: np.ndarray) -> np.ndarray:
         return np.asarray(self.distance(vectors) <= self.limit)

@@ -18,6 +18,24 @@ def exact_interval(right: float, wrong: float) -> tuple[float, float]:
     return lower_bound(right, wrong, TAIL), 1 - lower_bound(wrong, right, TAIL)
 
 
+def worth_across_sites(right: np.ndarray, total: np.ndarray, risk: float) -> float:
+    """What one case is worth, from 0 to 1, as evidence about a new site (Korn and Graubard 1998).
+
+    The arrays count each site's cases. Sites that differ, or that are few, make their cases worth less.
+    """
+    from scipy.special import stdtrit
+
+    right, total = right[total > 0], total[total > 0]
+    sites, cases = len(total), total.sum()
+    if sites < 2:
+        return 0.0
+    share = right.sum() / cases
+    variance = sites / (sites - 1) * ((right - share * total) ** 2).sum() / cases**2
+    independent = share * (1 - share) / cases
+    few_sites = (stdtrit(max(cases, sites) - 1, risk) / stdtrit(sites - 1, risk)) ** 2
+    return float(few_sites * (min(1, independent / variance) if variance > 1e-12 else 1))
+
+
 def case_weights(count: int, draws: int) -> np.ndarray:
     """Draw x case: random weights for `count` cases, and in the last column for one imagined case.
 
@@ -43,6 +61,21 @@ def share_interval(hits: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
     low = np.quantile(weights @ np.append(right, 0) / total, TAIL)
     high = np.quantile(weights @ np.append(right, extra) / total, 1 - TAIL)
     return float(low), float(high)
+
+
+def balanced_interval(hits: np.ndarray, labels: np.ndarray) -> tuple[float, tuple[float, float]]:
+    """The mean of the classes' accuracies over independent cases, and its 95% interval.
+
+    The imagined case is of the rarest class, where one more matters most.
+    """
+    _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    right, imagined = np.bincount(labels, hits), np.arange(len(sizes)) == sizes.argmin()
+    rng, limits = np.random.default_rng(0), []
+    for is_right, tail in ((False, TAIL), (True, 1 - TAIL)):
+        counts = right + imagined * is_right, sizes - right + imagined * (not is_right)
+        for_it, against = rng.gamma(np.array(counts)[:, None], size=(2, DRAWS, len(sizes)))
+        limits.append(float(np.quantile((for_it / (for_it + against)).mean(1), tail)))
+    return float((right / sizes).mean()), (limits[0], limits[1])
 
 
 def chance_accuracy(confusion: np.ndarray) -> float:

@@ -63,6 +63,11 @@ class Rows:
         fat_tiles = np.bincount(self.label, weights=self.is_fat)
         return np.flatnonzero(fat_tiles > np.bincount(self.label) / 2)
 
+    @property
+    def is_stray_fat(self) -> np.ndarray:
+        """Fat that came under a diagnosis's label, about which it says nothing."""
+        return np.asarray(self.is_fat & ~np.isin(self.label, self.fat_classes))
+
     def case_counts(self, class_count: int) -> np.ndarray:
         pairs = np.unique(np.c_[self.label, self.group][self.has_case], axis=0)
         return np.bincount(pairs[:, 0], minlength=class_count)
@@ -85,9 +90,12 @@ class Memory:
         same = sources[np.isin(sources, self.met)]
         return np.vstack([copies, np.c_[same, same]])
 
+    def copies_of(self, slide: Slide) -> np.ndarray:
+        """The source of each met image that this is, or is a copy of."""
+        return self.recognise(np.array([source_number(slide)]), fingerprint(slide)[None])[:, 1]
+
     def knows(self, slide: Slide) -> bool:
-        """Whether this is a met image, or a copy of one."""
-        return len(self.recognise(np.array([source_number(slide)]), fingerprint(slide)[None])) > 0
+        return len(self.copies_of(slide)) > 0
 
     def has_met(self, rows: Rows, recognised: np.ndarray) -> np.ndarray:
         """Rows of a met image or a copy of one, and all other rows of their cases."""

@@ -45,7 +45,7 @@ class Mlp:
         from torch import nn
 
         from napari_lymphoma.features.learning import run_epochs
-        from napari_lymphoma.models.mlp_network import MlpNetwork
+        from napari_lymphoma.models.mlp_network import MlpNetwork, as_array, one_thread
 
         network = MlpNetwork((inputs.shape[1], *settings.hidden, targets.shape[1]), settings.dropout)
         x = torch.tensor(inputs, dtype=torch.float32)
@@ -61,8 +61,9 @@ class Mlp:
             if step.done % 200 == 0:
                 progress(Step(""))
 
-        run_epochs(network, loss_of, fit, validation, settings, heartbeat, "", settings.l2)
-        return cls(tuple(torch.vstack([n.weight.T, n.bias]).detach().numpy() for n in network.layers))
+        with one_thread():
+            run_epochs(network, loss_of, fit, validation, settings, heartbeat, "", settings.l2)
+        return cls(tuple(map(as_array, network.layers)))
 
     def predict_proba(self, inputs: np.ndarray) -> np.ndarray:
         for layer in self.layers[:-1]:

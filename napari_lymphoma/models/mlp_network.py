@@ -5,11 +5,50 @@ another thread would change the model.
 """
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+import threadpoolctl
 import torch
 from torch import Tensor, nn
+
+
+@cache
+def _openmp() -> Any:
+    return threadpoolctl.ThreadpoolController().select(user_api="openmp")
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For the calling thread alone. With steps this small, threads spend their time waiting for each other."""
+    torch.get_num_threads()  # torch sets a new thread's limit on first use, which would undo ours.
+    with _openmp().limit(limits=1):
+        yield
+
+
+def linear(inputs: int, outputs: int, generator: torch.Generator) -> nn.Module:
+    """Initialised as `nn.Linear` does it."""
+    layer = nn.utils.skip_init(nn.Linear, inputs, outputs)
+    bound = 1 / math.sqrt(inputs)
+    for parameter in layer.parameters():
+        nn.init.uniform_(parameter, -bound, bound, generator=generator)
+    return layer
+
+
+def dropped_out(values: Tensor, dropout: float, generator: torch.Generator) -> Tensor:
+    if not dropout:
+        return values
+    is_kept = torch.empty_like(values).bernoulli_(1 - dropout, generator=generator)
+    return values * (is_kept / (1 - dropout))
+
+
+def as_array(layer: Any) -> np.ndarray:
+    """(inputs + 1) x outputs: the last row is the bias."""
+    return np.asarray(torch.vstack([layer.weight.T, layer.bias]).detach().numpy())
 
 
 class MlpNetwork(nn.Module):
@@ -17,25 +56,10 @@ class MlpNetwork(nn.Module):
         super().__init__()
         self._dropout = dropout
         self._generator = torch.Generator().manual_seed(0)
-        self.layers: Any = nn.ModuleList(self._linear(before, after) for before, after in pairwise(sizes))
-
-    def _linear(self, inputs: int, outputs: int) -> nn.Module:
-        """Initialised as `nn.Linear` does it."""
-        layer = nn.utils.skip_init(nn.Linear, inputs, outputs)
-        bound = 1 / math.sqrt(inputs)
-        for parameter in layer.parameters():
-            nn.init.uniform_(parameter, -bound, bound, generator=self._generator)
-        return layer
-
-    def _dropped_out(self, values: Tensor) -> Tensor:
-        if not (self.training and self._dropout):
-            return values
-        kept_share = 1 - self._dropout
-        is_kept = torch.empty_like(values).bernoulli_(kept_share, generator=self._generator)
-        return values * (is_kept / kept_share)
+        self.layers: Any = nn.ModuleList(linear(*pair, self._generator) for pair in pairwise(sizes))
 
     def forward(self, values: Tensor) -> Tensor:
         *hidden, last = self.layers
         for layer in hidden:
-            values = self._dropped_out(layer(values).relu())
+            values = dropped_out(layer(values).relu(), self._dropout * self.training, self._generator)
         return last(values)

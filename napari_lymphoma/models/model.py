@@ -9,13 +9,17 @@ from napari_lymphoma.base.text import counted
 from napari_lymphoma.features.extractor import Extractor
 from napari_lymphoma.features.graphs import Graph
 from napari_lymphoma.features.quality import QualityLimits
+from napari_lymphoma.features.specs import ImportedSpec
+from napari_lymphoma.models.bag_model import BagModel
 from napari_lymphoma.models.calibration import UNCERTAIN, UNFAMILIAR, Calibration, temperature_scaled
 from napari_lymphoma.models.card import RESEARCH_USE, Card
+from napari_lymphoma.models.casebook import Casebook
 from napari_lymphoma.models.ensemble import Ensemble
 from napari_lymphoma.models.explainer import Explainer
 from napari_lymphoma.models.familiarity import TrainingDistribution
 from napari_lymphoma.models.memory import Memory
-from napari_lymphoma.models.recipe import Recipe
+from napari_lymphoma.models.recipe import LEARNERS, Recipe
+from napari_lymphoma.models.verdict import SlideTiles
 
 EMBEDDING_WIDTH = 64
 
@@ -27,16 +31,31 @@ class Judgement(NamedTuple):
     embedding: np.ndarray
     is_inherited: np.ndarray
     """Familiar from an earlier round of training only, which the thresholds were not found on."""
+    logits: np.ndarray | None
+    attention: np.ndarray | None
+
+    def as_tiles(self, is_fat: np.ndarray, areas: np.ndarray) -> SlideTiles:
+        columns = self.probabilities, self.calls, is_fat, self.is_inherited, areas
+        return SlideTiles(*columns, logits=self.logits, attention=self.attention)
 
 
 @dataclass(frozen=True, eq=False)
 class Head:
     """Vectors -> calibrated probabilities and calls."""
 
-    ensemble: Ensemble
+    ensemble: Ensemble | BagModel
     calibration: Calibration
     distributions: tuple[TrainingDistribution, ...]
     """One for each round of training, the newest last."""
+
+    @property
+    def class_count(self) -> int:
+        ensemble = self.ensemble
+        return (
+            ensemble.members[0].class_count
+            if isinstance(ensemble, Ensemble)
+            else ensemble.layers[-1].shape[1]
+        )
 
     def embed(self, vectors: np.ndarray) -> np.ndarray:
         """A short vector for t-SNE and similarity: the leading columns of each encoder."""
@@ -51,15 +70,15 @@ class Head:
 
     def judge(self, vectors: np.ndarray) -> Judgement:
         projected = self.ensemble.projection(vectors)
-        votes = self.ensemble.votes(projected)
-        probabilities = temperature_scaled(
-            self.ensemble.combine(votes), self.calibration.tile.inverse_temperature
-        )
+        raw, votes, logits, attention = self.ensemble.score(projected)
+        probabilities = temperature_scaled(raw, self.calibration.tile.inverse_temperature)
         within = np.array([distribution.contains(vectors) for distribution in self.distributions])
         is_inherited = within.any(0) & ~within[-1]
         named = self.calibration.tile.calls(probabilities)
         calls = np.select([within[-1], is_inherited], [named, UNCERTAIN], UNFAMILIAR)
-        return Judgement(probabilities, calls, votes, self._shortened(projected), is_inherited)
+        return Judgement(
+            probabilities, calls, votes, self._shortened(projected), is_inherited, logits, attention
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +101,8 @@ class Model:
         Vectors of its training tiles, so that retraining does not forget. It holds no pixels.
     explainer : Explainer or None
         What Grad-CAM needs. None for a preview, or if no encoder is a network.
+    casebook : Casebook or None
+        If it learned from an archive: what it needs to find similar cases and doubtful labels.
 
     Examples
     --------
@@ -100,6 +121,19 @@ class Model:
     quality: QualityLimits
     memory: Memory
     explainer: Explainer | None
+    casebook: Casebook | None = None
+
+    @property
+    def imported(self) -> ImportedSpec | None:
+        """What its feature files must be like, if it was trained on such files and not on pixels."""
+        spec = self.recipe.encoders[0]
+        return spec if spec.kind == "imported" else None
+
+    @property
+    def voters(self) -> tuple[str, ...]:
+        """The classifiers whose own probabilities are kept beside the model's."""
+        ensemble = self.head.ensemble
+        return tuple(spec.name for spec in ensemble.specs) if isinstance(ensemble, Ensemble) else ()
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -141,13 +175,15 @@ class Model:
     def is_preview(self) -> bool:
         """Whether it is the quick model that `train` gives first, which cannot be saved."""
         # Only a finished model has its classifiers as graphs.
-        return not isinstance(self.head.ensemble.members[0].fitted, Graph)
+        ensemble = self.head.ensemble
+        return isinstance(ensemble, Ensemble) and not isinstance(ensemble.members[0].fitted, Graph)
 
     @property
     def gradcam_note(self) -> str:
         """How far its Grad-CAM can be trusted, as text for people."""
         if self.explainer is None:
-            return "This model has no Grad-CAM."
+            reason = ": feature files hold nothing finer than a tile" if self.imported else ""
+            return f"This model has no Grad-CAM{reason}."
         notes = []
         if self.card.gradcam_agreement is not None:
             notes.append(
@@ -174,8 +210,11 @@ class Model:
         """
         card, tiling = self.card, self.recipe.tiling
         counts = zip(card.classes, card.tiles, card.cases, strict=True)
-        named = ", ".join(card.classes[n] for n in self.head.calibration.slide.thresholds)
-        evidence = self.head.calibration.evidence
+        calibration = self.head.calibration
+        evidence = calibration.evidence
+        named = ", ".join(card.classes[n] for n in calibration.slide.thresholds)
+        elsewhere = calibration.by_site.slide.thresholds if calibration.by_site else {}
+        chosen = ", ".join(f"{LEARNERS[learner]} in {count}" for learner, count in card.choices.items())
         leanings = [evidence.sentence(n, name) for n, name in enumerate(card.classes)] if evidence else []
         facts = {
             "Model": f"{card.name} ({card.identity[:8]}, {card.created[:10]})",
@@ -184,12 +223,21 @@ class Model:
                 f"{name}: {counted(tiles, 'tile')}, {counted(cases, 'known case')}"
                 for name, tiles, cases in counts
             ),
-            "Scale": f"{tiling.size} px tiles at {tiling.mpp:g} µm/px",
+            "Learner": LEARNERS[card.learner] + (f"; the folds chose {chosen}" if chosen else ""),
+            "Scale": "" if self.imported else f"{tiling.size} px tiles at {tiling.mpp:g} µm/px",
+            "Feature files": str(self.imported or ""),
+            "Stain": card.stain or "",
             "Accuracy": card.headline,
             "Leanings": " ".join(leanings),
             "Inherited cases": str(card.inherited_score or ""),
             "Classes that it may name": named
             or "none: no class was shown to be right 85% of the time on unseen cases",
+            "At a site that it has not met": (
+                ", ".join(card.classes[n] for n in elsewhere) or "it names none"
+            )
+            * bool(calibration.sites),
+            "Learning curve": "; ".join(f"{p.cases} cases, {p.balanced_accuracy:.0%}" for p in card.curve),
+            "What else tells the diagnosis": " ".join(map(str, card.confounds)),
             "Grad-CAM": self.gradcam_note,
             "Data": card.credit,
             "Notes": " ".join(card.notes),

@@ -17,7 +17,12 @@ from napari_lymphoma.features.extractor import Extractor
 from napari_lymphoma.features.graphs import Graph
 from napari_lymphoma.features.quality import QualityLimits
 from napari_lymphoma.models import migration
-from napari_lymphoma.models.archive import (
+from napari_lymphoma.models.bag_model import BagModel
+from napari_lymphoma.models.calibration import Calibration
+from napari_lymphoma.models.card import Card
+from napari_lymphoma.models.casebook import Casebook
+from napari_lymphoma.models.classifiers import Classifier
+from napari_lymphoma.models.container import (
     FORMAT_VERSION,
     INDEX,
     open_archive,
@@ -26,9 +31,6 @@ from napari_lymphoma.models.archive import (
     read_entry,
     write_archive,
 )
-from napari_lymphoma.models.calibration import Calibration
-from napari_lymphoma.models.card import Card
-from napari_lymphoma.models.classifiers import Classifier
 from napari_lymphoma.models.ensemble import Ensemble
 from napari_lymphoma.models.explainer import Explainer
 from napari_lymphoma.models.familiarity import TrainingDistribution
@@ -95,6 +97,16 @@ def save_model(model: Model | TissueModel, path: str | Path) -> None:
     write_archive(Path(path), tissue_entries(model) if isinstance(model, TissueModel) else _entries(model))
 
 
+def _classifier_entries(ensemble: Ensemble | BagModel) -> dict[str, bytes]:
+    if isinstance(ensemble, BagModel):
+        return {
+            "bag/layers.safetensors": _numbered(ensemble.layers),
+            "bag/gate.safetensors": _numbered(ensemble.gate),
+        }
+    entries = {f"classifiers/{n}.onnx": member.fitted.data for n, member in enumerate(ensemble.members)}
+    return entries | ({"combiner.onnx": ensemble.combiner.fitted.data} if ensemble.combiner else {})
+
+
 def _entries(model: Model) -> dict[str, bytes]:
     ensemble, explainer = model.head.ensemble, model.explainer
     if model.is_preview:
@@ -115,11 +127,11 @@ def _entries(model: Model) -> dict[str, bytes]:
     for n, encoder in enumerate(model.extractor.encoders):
         entries[f"encoders/{n}.safetensors"] = encoder.weights
         entries[f"encoders/{n}.onnx"] = encoder.graph_for_file()
-    entries |= {f"classifiers/{n}.onnx": member.fitted.data for n, member in enumerate(ensemble.members)}
+    entries |= _classifier_entries(ensemble)
     for n, distribution in enumerate(model.head.distributions):
         entries[f"territories/{n:03}.safetensors"] = pack(vars(distribution))
-    if ensemble.combiner:
-        entries["combiner.onnx"] = ensemble.combiner.fitted.data
+    if model.casebook:
+        entries["casebook.safetensors"] = pack(vars(model.casebook))
     if explainer:
         entries["gradcam/twin.safetensors"] = _numbered(explainer.surrogate.layers)
         entries["gradcam/baselines.safetensors"] = _numbered(explainer.baselines)
@@ -157,12 +169,14 @@ def _read_model(archive: zipfile.ZipFile, index: Index) -> Model:
         return Encoder(recipe.encoders[number], recipe.tiling.size, weights, graph)
 
     encoders = tuple(encoder(n) for n in range(len(recipe.encoders)))
-    ensemble = Ensemble(
-        Projection(**arrays("projection.safetensors")),
-        recipe.classifiers,
-        tuple(classifier(f"classifiers/{n}.onnx") for n in range(len(recipe.classifiers))),
-        classifier("combiner.onnx") if "combiner.onnx" in names else None,
-    )
+    projection = Projection(**arrays("projection.safetensors"))
+    ensemble: Ensemble | BagModel
+    if index.card.learner == "tiles":
+        members = tuple(classifier(f"classifiers/{n}.onnx") for n in range(len(recipe.classifiers)))
+        combiner = classifier("combiner.onnx") if "combiner.onnx" in names else None
+        ensemble = Ensemble(projection, recipe.classifiers, members, combiner)
+    else:
+        ensemble = BagModel(projection, numbered("bag/layers.safetensors"), numbered("bag/gate.safetensors"))
     distributions = tuple(
         TrainingDistribution(**arrays(n)) for n in sorted(names) if n.startswith("territories/")
     )
@@ -177,7 +191,8 @@ def _read_model(archive: zipfile.ZipFile, index: Index) -> Model:
         surrogate = Mlp(numbered("gradcam/twin.safetensors"))
         explainer = Explainer(surrogate, numbered("gradcam/baselines.safetensors"), index.gradcam_scale)
     extractor = Extractor(recipe.preparation, encoders)
-    return Model(index.card, recipe, extractor, head, index.quality, memory, explainer)
+    casebook = Casebook(**arrays("casebook.safetensors")) if "casebook.safetensors" in names else None
+    return Model(index.card, recipe, extractor, head, index.quality, memory, explainer, casebook)
 
 
 @cache
@@ -236,6 +251,7 @@ def load_tissue_model(source: str | Path) -> TissueModel:
     return model
 
 
-def read_card(path: Path) -> Card:
+def read_index(path: Path) -> Index:
+    """Its card and calibration, without the wait for its weights."""
     with open_archive(path) as (_, stored):
-        return _index_from(stored).card
+        return _index_from(stored)

@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_lymphoma.base.schema import Record
 from napari_lymphoma.base.text import counted, was_or_were
-from napari_lymphoma.models.intervals import exact_interval, lower_bound
+from napari_lymphoma.models.intervals import TAIL, exact_interval, lower_bound, worth_across_sites
 
 REQUIRED_PRECISION = 0.85
 # The chance that any class of a model is named though it is less precise than that.
@@ -17,12 +17,24 @@ SEARCH = ((0.0, 1 / 2), (0.2, 1 / 8), (0.4, 1 / 8), (0.6, 1 / 8), (0.8, 1 / 8))
 LOWEST_THRESHOLD = 0.5
 
 
+def _worth(right: np.ndarray, total: np.ndarray, sites: np.ndarray | None, risk: float) -> float:
+    """Of one case: less than 1 if whole `sites` were held out, since the cases of one err together."""
+    if sites is None:
+        return 1.0
+    _, sites = np.unique(sites, return_inverse=True)
+    return worth_across_sites(np.bincount(sites, right), np.bincount(sites, total), risk)
+
+
 def naming_thresholds(
-    probabilities: np.ndarray, labels: np.ndarray, cases: np.ndarray, nameable: list[int]
+    probabilities: np.ndarray,
+    labels: np.ndarray,
+    cases: np.ndarray,
+    nameable: list[int],
+    sites: np.ndarray | None = None,
 ) -> dict[int, float]:
     """For each class that earns one, the lowest probability at which it is precise enough.
 
-    The rows are held-out tiles or slides. A case counts once: its rows share a weight of one.
+    The rows are held-out tiles, slides or cases. A case counts once: its rows share a weight of one.
     The risk is divided among all classes and thresholds that are tried (Bonferroni).
     """
     _, cases, sizes = np.unique(cases, return_inverse=True, return_counts=True)
@@ -35,9 +47,10 @@ def naming_thresholds(
         for left_out, part in SEARCH:
             threshold = max(np.quantile(confidence[led], left_out, method="lower"), LOWEST_THRESHOLD)
             named = led & (confidence >= threshold)
-            right = weights[named & (labels == label)].sum()
-            wrong = weights[named & (labels != label)].sum()
-            if lower_bound(right, wrong, RISK * part / len(nameable)) >= REQUIRED_PRECISION:
+            right, wrong = weights * (named & (labels == label)), weights * (named & (labels != label))
+            risk = RISK * part / len(nameable)
+            worth = _worth(right, right + wrong, sites, risk)
+            if lower_bound(worth * right.sum(), worth * wrong.sum(), risk) >= REQUIRED_PRECISION:
                 thresholds[label] = float(threshold)
                 break
     return thresholds
@@ -51,10 +64,17 @@ class Evidence(Record):
     """Both are numbers of cases, by class index."""
     from_regions: bool = False
     """Some of the cases were judged on their labelled regions, and not on a whole slide."""
+    worth: tuple[float, ...] | None = None
+    """If whole sites were held out: by class, what one of its cases is worth beside an independent one."""
 
     @classmethod
     def count(
-        cls, probabilities: np.ndarray, labels: np.ndarray, cases: np.ndarray, is_whole: np.ndarray
+        cls,
+        probabilities: np.ndarray,
+        labels: np.ndarray,
+        cases: np.ndarray,
+        is_whole: np.ndarray,
+        sites: np.ndarray | None = None,
     ) -> Self | None:
         """From held-out slides. One is drawn for each case, since a leaning is made from one slide."""
         shuffled = np.random.default_rng(0).permutation(len(cases))
@@ -64,21 +84,29 @@ class Evidence(Record):
         classes = probabilities.shape[1]
         if len(np.unique(truth)) < 2:  # A leaning to the only class there was could not have been wrong.
             return None
+        worth = None
+        if sites is not None:
+            leaned = (leaning == label for label in range(classes))
+            worth = [_worth(each & (leaning == truth), each, sites[drawn], TAIL) for each in leaned]
         return cls(
             leaned=np.bincount(leaning, minlength=classes).tolist(),
             right=np.bincount(leaning[leaning == truth], minlength=classes).tolist(),
             from_regions=not is_whole[drawn].all(),
+            worth=worth,
         )
 
     def interval(self, label: int) -> tuple[float, float]:
-        return exact_interval(self.right[label], self.leaned[label] - self.right[label])
+        worth = self.worth[label] if self.worth else 1
+        return exact_interval(worth * self.right[label], worth * (self.leaned[label] - self.right[label]))
 
     def sentence(self, label: int, name: str) -> str:
         leaned, right = self.leaned[label], self.right[label]
         low, high = self.interval(label)
         if not leaned:
             return f"None of {sum(self.leaned)} unseen cases leaned to {name}, so this leaning is untested."
-        cases = counted(leaned, "unseen case")
+        cases = (
+            counted(leaned, "case") + " from unseen sites" if self.worth else counted(leaned, "unseen case")
+        )
         which = "whose labelled regions" if self.from_regions else "that"
         were = was_or_were(right)
         return f"Of {cases} {which} leaned to {name}, {right} {were} {name} ({100 * low:.0f}-{high:.0%})."

@@ -7,6 +7,8 @@ import numpy as np
 
 from napari_lymphoma.features.specs import EncoderSpec
 
+ROWS_AT_ONCE = 4096
+
 
 def safe_spread(vectors: np.ndarray) -> np.ndarray:
     """Standard deviations, with 1 for a feature that never varies."""
@@ -42,7 +44,10 @@ class Projection:
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
         # In double precision, or the size of the batch could tip a tile over a tree's threshold.
-        return np.asarray((vectors - self.mean).astype(np.float64) @ self.matrix, np.float32)
+        parts = np.array_split(vectors, 1 + len(vectors) // ROWS_AT_ONCE)
+        return np.concatenate(
+            [((part - self.mean).astype(np.float64) @ self.matrix).astype(np.float32) for part in parts]
+        )
 
     def columns(self, encoder: int | None) -> np.ndarray:
         return np.flatnonzero((self.owner == encoder) | (encoder is None))

@@ -14,6 +14,24 @@ ClassifierKind = Literal[
 ]  # fmt: skip
 
 
+Learner = Literal["tiles", "pooled", "attention"]
+LEARNERS: dict[Learner, str] = {
+    "tiles": "tile ensemble",
+    "pooled": "pooled features",
+    "attention": "attention",
+}
+
+
+class AttentionSpec(Record):
+    hidden: int = Field(64, ge=2, le=1024)
+    steps: int = Field(400, ge=1, le=100_000)
+    learning_rate: float = Field(3e-3, gt=0)
+    weight_decay: float = Field(1.0, ge=0)
+    dropout: float = Field(0.25, ge=0, lt=1)
+    noise: float = Field(0.75, ge=0)
+    """The spread of the random shift that each bag is given, beside that of a feature."""
+
+
 class ClassifierSpec(Record):
     kind: ClassifierKind
     params: dict[str, JsonValue] = {}
@@ -47,14 +65,20 @@ class Recipe(Record):
         The turned or distorted copies of each tile to train on.
     encoders : tuple of EncoderSpec
         What turns a tile into a vector.
+    learner : str
+        ``tiles`` gives each tile its slide's label, and fits the `classifiers`. ``pooled`` and
+        ``attention`` learn from whole cases. ``auto`` chooses among the three if each case has a
+        diagnosis, and is ``tiles`` otherwise.
+    attention : AttentionSpec
+        The size and schedule of that learner's network.
     classifiers : tuple of ClassifierSpec
-        What turns a vector into probabilities.
+        What turns a tile's vector into probabilities.
     combiner : ClassifierSpec or None
         The meta-classifier. Without one, the classifiers are averaged.
     folds : int
         Of the cross-validation that scores and calibrates the model.
     max_tiles : int
-        The most tiles to train on, taken evenly from the images.
+        The most tiles to train the `classifiers` on, taken evenly from the images.
 
     Examples
     --------
@@ -70,6 +94,8 @@ class Recipe(Record):
     colour: Colour = "none"
     augmentation: Augmentation = Augmentation()
     encoders: tuple[EncoderSpec, ...] = Field(min_length=1, max_length=8)
+    learner: Learner | Literal["auto"] = "tiles"
+    attention: AttentionSpec = AttentionSpec()
     classifiers: tuple[ClassifierSpec, ...] = Field(min_length=1, max_length=16)
     combiner: ClassifierSpec | None = None
     folds: int = Field(5, ge=2, le=10)

@@ -1,14 +1,24 @@
-"""The one rule that turns a slide's tiles into its answer, in an analysis and in an evaluation."""
+"""The one rule that turns tiles into the answer for a slide or a case, wherever one is given."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from napari_lymphoma.models.calibration import DISAGREEING, UNCERTAIN, Calibration, Verdict, rows_by_unit
+from napari_lymphoma.models.calibration import (
+    EXCLUDED,
+    UNCERTAIN,
+    UNFAMILIAR,
+    Calibration,
+    Level,
+    rows_by_unit,
+)
 from napari_lymphoma.models.disagreement import coherent_regions
+from napari_lymphoma.models.naming import Evidence
+from napari_lymphoma.models.pooling import DISAGREEING, Pool, tile_shares
 
-# Regions that disagree make a slide mixed once they are this share of the area that was judged.
-MIXING_REGIONS = 0.05
+# A slide is mixed once this share of it disagrees, or this smaller share lies in regions that do.
+MIXED_SHARE, MIXING_REGIONS = 0.25, 0.05
 
 
 class SlideTiles(NamedTuple):
@@ -21,8 +31,16 @@ class SlideTiles(NamedTuple):
     """Familiar from an earlier round of training only."""
     areas: np.ndarray
     """A whole tile's is 1."""
-    positions: np.ndarray | None
-    """(row, column) on the grid. None for the cells of a smear, which form no regions."""
+    positions: np.ndarray | None = None
+    """(row, column) on the grid. None for the cells of a smear, or a sample of tiles: they form no regions."""
+    logits: np.ndarray | None = None
+    attention: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> "SlideTiles":
+        return SlideTiles._make(None if column is None else column[rows] for column in self)
+
+    def pooled(self) -> Pool:
+        return Pool.of(self.probabilities, self.areas, self.logits, self.attention)
 
 
 class TileRegion(NamedTuple):
@@ -32,11 +50,16 @@ class TileRegion(NamedTuple):
     rows: np.ndarray
 
 
-class SlideAnswer(NamedTuple):
-    verdict: Verdict
+class Verdict(NamedTuple):
+    """The answer for a slide or a case."""
+
+    call: int
+    probabilities: np.ndarray | None = None
+    """None if the model has nothing to say."""
+    is_mixed: bool = False
+    evidence: Evidence | None = None
+    pool: Pool | None = None
     regions: tuple[TileRegion, ...] = ()
-    has_evidence: bool = True
-    """False if the tissue is unlike the newest cases, on which the thresholds and evidence were found."""
 
 
 def _disagreeing_regions(tiles: SlideTiles, is_voting: np.ndarray, leading: int) -> tuple[TileRegion, ...]:
@@ -55,19 +78,44 @@ def _disagreeing_regions(tiles: SlideTiles, is_voting: np.ndarray, leading: int)
     return tuple(regions)
 
 
-def judge_slide(calibration: Calibration, tiles: SlideTiles) -> SlideAnswer:
-    """Pool the tiles other than fat, then take back a class's name where it has not been earned."""
-    is_tissue = ~tiles.is_fat
-    verdict = calibration.pool(tiles.probabilities[is_tissue], tiles.calls[is_tissue], tiles.areas[is_tissue])
-    if verdict.probabilities is None:
-        return SlideAnswer(verdict)
+def _judge(calibration: Calibration, level: Level, evidence: Evidence | None, pool: Pool) -> Verdict:
+    """A class is named only where that has been earned."""
+    probabilities = calibration.probabilities(pool, level)
+    disagreeing = np.delete(pool.sure, probabilities.argmax()).sum()
+    is_mixed = bool(disagreeing >= MIXED_SHARE - 1e-9 or pool.in_regions >= MIXING_REGIONS - 1e-9)
+    if pool.inherited > 0.5:  # The thresholds and the evidence were found on the newest cases alone.
+        return Verdict(UNCERTAIN, probabilities, is_mixed, None, pool)
+    call = UNCERTAIN if is_mixed else int(level.calls(probabilities))
+    return Verdict(call, probabilities, is_mixed, evidence, pool)
 
-    is_voting = is_tissue & (tiles.calls >= UNCERTAIN)
-    regions = _disagreeing_regions(tiles, is_voting, int(verdict.probabilities.argmax()))
-    area_of_regions = sum(tiles.areas[region.rows].sum() for region in regions)
-    if area_of_regions >= MIXING_REGIONS * tiles.areas[is_voting].sum():
-        verdict = verdict._replace(call=UNCERTAIN, is_mixed=True)
 
-    if tiles.is_inherited[is_voting].mean() > 0.5:
-        return SlideAnswer(verdict._replace(call=UNCERTAIN), regions, has_evidence=False)
-    return SlideAnswer(verdict, regions)
+def pool_slide(tiles: SlideTiles) -> tuple[Pool, tuple[TileRegion, ...]] | int:
+    """Of the familiar tiles other than fat, with its regions; or the call that says why there is none."""
+    is_voting = ~tiles.is_fat & (tiles.calls >= UNCERTAIN)
+    if tiles.areas[~tiles.is_fat & (tiles.calls == UNFAMILIAR)].sum() > tiles.areas[is_voting].sum():
+        return UNFAMILIAR
+    if not is_voting.any():
+        return EXCLUDED
+    voting = tiles.take(is_voting)
+    pool, shares = voting.pooled(), np.zeros(len(is_voting))
+    shares[is_voting] = tile_shares(voting.areas, voting.attention)
+    regions = _disagreeing_regions(tiles, is_voting, int(pool.logits.argmax()))
+    in_regions = float(sum(shares[region.rows].sum() for region in regions))
+    return pool.model_copy(
+        update={"in_regions": in_regions, "inherited": float(voting.is_inherited.mean())}
+    ), regions
+
+
+def judge_slide(calibration: Calibration, tiles: SlideTiles) -> Verdict:
+    found = pool_slide(tiles)
+    if isinstance(found, int):
+        return Verdict(found)
+    pool, regions = found
+    return judge_case(calibration, [pool])._replace(regions=regions)
+
+
+def judge_case(calibration: Calibration, pools: Sequence[Pool]) -> Verdict:
+    """From the pools of its slides that have one. A single slide gets the answer that it has alone."""
+    if len(pools) == 1 or calibration.case is None:
+        return _judge(calibration, calibration.slide, calibration.evidence, Pool.joined(pools))
+    return _judge(calibration, calibration.case, calibration.case_evidence, Pool.joined(pools))

@@ -1,9 +1,9 @@
-"""`read_data`: a data set is a project, a manifest or a folder of class folders."""
+"""`read_data`: a data set is a project, an archive, a manifest or a folder of class folders."""
 
 import logging
 from pathlib import Path
 
-from napari_lymphoma.formats import manifest
+from napari_lymphoma.formats.data_set import read_data_set
 from napari_lymphoma.project.opening import as_project
 from napari_lymphoma.project.project import Project
 from napari_lymphoma.project.training_data import read_project
@@ -18,7 +18,8 @@ def read_data(data: str | Path | Project, label_column: str = "label") -> list[S
     Parameters
     ----------
     data : str, Path or Project
-        A manifest (a CSV file with the columns ``file`` and ``label``, and optionally ``case``, ``mpp``,
+        A folder of slides or ``.h5`` feature files with one spreadsheet such as ``Case, Diagnosis``,
+        or that spreadsheet. Or a manifest (a CSV file with the columns ``file`` and ``label``, and optionally ``case``, ``mpp``,
         ``annotations``, ``site`` and ``stain``), a folder that holds a ``manifest.csv``, a folder with a
         subfolder of images for each class, or a project or its folder.
     label_column : str, optional
@@ -34,11 +35,11 @@ def read_data(data: str | Path | Project, label_column: str = "label") -> list[S
     Raises
     ------
     LymphomaError
-        If there are no images, or a row is faulty. The message names the row.
+        If there are no images, or a row is faulty or ambiguous. The message names the row.
 
     Notes
     -----
-    What a project leaves out, such as a slide that has moved, is logged as a warning. To retrain a model
+    What is left out, such as a case with no slide, is logged as a warning. To retrain a model
     so that it forgets labels since deleted, give `train` ``label_store=project.labels.identity()``.
 
     Examples
@@ -55,9 +56,11 @@ def read_data(data: str | Path | Project, label_column: str = "label") -> list[S
     [('a.png', 'FL', 'patient-1')]
     """
     source = as_project(data) or data
-    if not isinstance(source, Project):
-        return manifest.read_data(source, label_column)
-    found = read_project(source, label_column)
+    found = (
+        read_project(source, label_column)
+        if isinstance(source, Project)
+        else read_data_set(source, label_column)
+    )
     for note in found.notes:
         log.warning("%s", note)
     return found.samples

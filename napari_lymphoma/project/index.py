@@ -11,6 +11,8 @@ from pydantic import Field, PositiveFloat, ValidationError, model_validator
 from napari_lymphoma.base.errors import LymphomaError, first_problem
 from napari_lymphoma.base.files import check_version, read_text, write_text
 from napari_lymphoma.base.schema import Record
+from napari_lymphoma.formats.archive.matching import Corrections
+from napari_lymphoma.models.pooling import Pool
 from napari_lymphoma.project.stored import DAMAGE, locked
 
 FORMAT_VERSION = 1
@@ -31,6 +33,8 @@ class Answer(Record):
     mask_digest: str = ""
     caution: str = ""
     """Its model's, which the project may no longer hold."""
+    pool: Pool | None = None
+    """What the slide brings to its case's answer."""
 
 
 class Entry(Record):
@@ -68,6 +72,12 @@ class Entry(Record):
     stain: str | None = None
     diagnosis: str | None = None
     site: str | None = None
+    patient: str | None = None
+    """What joins one patient's several cases."""
+    listed_diagnosis: str | None = None
+    """What an archive's spreadsheet last gave."""
+    features: str | None = None
+    """Its feature file, relative to the slide's own folder."""
     note: str = ""
     mpp: PositiveFloat | None = None
     reviewed: bool = False
@@ -111,6 +121,8 @@ class Contents(Record):
     slides: dict[Identity, Entry] = {}
     sources: dict[str, bool] = {}
     """Training data other than labels, and whether each is ticked: see `training_data`."""
+    archives: dict[str, Corrections] = {}
+    """What the user has settled about each spreadsheet of cases, by its path from the project."""
 
     @model_validator(mode="after")
     def _is_filed_by_identity(self) -> Self:
@@ -155,7 +167,9 @@ class Index:
         """Yield contents whose dictionaries may be changed. Under a lock, so two windows lose nothing."""
         with self.locked():
             before = self.read()
-            after = before.model_copy(update={"slides": dict(before.slides), "sources": dict(before.sources)})
+            after = before.model_copy(
+                update={name: dict(getattr(before, name)) for name in ("slides", "sources", "archives")}
+            )
             yield after
             if after != before:
                 self.write(after)

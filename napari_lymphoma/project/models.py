@@ -14,9 +14,10 @@ from napari_lymphoma.models.card import Card
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.models.model_file import (
     SUFFIX,
+    Index,
     bundled_model,
     load_diagnosis_model,
-    read_card,
+    read_index,
     save_model,
 )
 from napari_lymphoma.project.index import IDENTITY
@@ -28,14 +29,14 @@ log = logging.getLogger(__name__)
 
 
 @cache
-def _bundled_card() -> Card:
+def _bundled_index() -> Index:
     """Listing a project does not wait for the whole model to load."""
     with resources.as_file(resources.files("napari_lymphoma") / "weights" / f"default{SUFFIX}") as path:
-        return read_card(path)
+        return read_index(path)
 
 
 def bundled_identity() -> str:
-    return _bundled_card().identity
+    return _bundled_index().card.identity
 
 
 def _version(path: Path) -> tuple[int, ...]:
@@ -47,18 +48,18 @@ def _version(path: Path) -> tuple[int, ...]:
 @lru_cache(2)
 def _load(path: Path, version: tuple[int, ...]) -> Model:
     """Going from slide to slide, and analysing in the background, must not read the file each time."""
-    _card(path, version)
+    _index(path, version)
     return load_diagnosis_model(path)
 
 
 @lru_cache(256)
-def _card(path: Path, version: tuple[int, ...]) -> Card:
-    card = read_card(path)
-    if card.identity != path.stem:
+def _index(path: Path, version: tuple[int, ...]) -> Index:
+    index = read_index(path)
+    if index.card.identity != path.stem:
         raise LymphomaError(
             f"{path} is not filed under its own identity; move it out, and load it from there."
         )
-    return card
+    return index
 
 
 class Models:
@@ -78,14 +79,18 @@ class Models:
 
     def cards(self) -> dict[str, Card]:
         """By identity: the bundled model, then the others from the oldest."""
+        return {identity: index.card for identity, index in self.indices().items()}
+
+    def indices(self) -> dict[str, Index]:
+        """As `cards`, with each model's recipe and calibration."""
         found = []
         for path in self._folder.glob(f"[!.]*{SUFFIX}"):
             try:
-                found.append(_card(path, _version(path)))
+                found.append(_index(path, _version(path)))
             except (LymphomaError, FileNotFoundError) as error:
                 log.warning("%s", error)
-        found.sort(key=lambda card: card.created)
-        return {card.identity: card for card in (_bundled_card(), *found)}
+        found.sort(key=lambda index: index.card.created)
+        return {index.card.identity: index for index in (_bundled_index(), *found)}
 
     def source(self, identity: str) -> str:
         """What `load_model` takes for it."""

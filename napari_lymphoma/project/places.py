@@ -8,6 +8,7 @@ from pathlib import Path
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import readable
 from napari_lymphoma.project.index import INDEX, Entry
+from napari_lymphoma.slides.feature_file import is_feature_file
 from napari_lymphoma.slides.opening import open_slide
 from napari_lymphoma.slides.slide import Slide
 
@@ -40,6 +41,12 @@ def candidates(project: Path, entry: Entry) -> list[Path]:
     return [p for p in places if os.path.exists(p) and entry.size in (None, file_size(p))]  # noqa: PTH110
 
 
+def features_of(entry: Entry, slide: Path) -> Path | None:
+    """The feature file of the entry's slide, which is at that path."""
+    path = slide if is_feature_file(slide) else entry.features and resolved(slide.parent, entry.features)
+    return path if path and path.is_file() else None
+
+
 def missing_text(entry: Entry) -> str:
     where = f"is no longer at {readable(entry.last_seen)}" if entry.last_seen else "has no known place"
     return f"{entry.name} {where}. Open or add it from where it is now, and its work comes back."
@@ -55,7 +62,7 @@ def open_file(project: Path, entry: Entry) -> Slide:
             error = failure
             continue
         if slide.identity == entry.identity:
-            return slide
+            return replace(slide, features=features_of(entry, path))
         slide.close()
         error = LymphomaError(f"{missing_text(entry)} The file that is there now is another slide.")
     raise error
@@ -104,6 +111,11 @@ def seen(project: Path, entry: Entry, slide: Slide) -> Entry:
     if entry.problem.startswith(missing_text(entry)):
         entry = entry.changed(problem="")
     path = place_of(slide.path)
+    if slide.features and slide.features != slide.path:
+        features = relative_to(path.parent, place_of(slide.features))
+        if entry.features and features_of(entry, path) not in (None, resolved(path.parent, features)):
+            entry = entry.changed(answers={})  # They may have come from the other file.
+        entry = entry.changed(features=features)
     return entry.changed(
         name=slide.name, path=relative_to(project, path), last_seen=str(path), size=file_size(path)
     )

@@ -12,10 +12,14 @@ from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import data_folder, readable
 from napari_lymphoma.base.progress import Progress, Step, silent
+from napari_lymphoma.formats.data_set import lists_files, spreadsheet_of
 from napari_lymphoma.formats.tilemap_file import load_tilemap, save_tilemap
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.models.tissue_map.model import TissueModel
 from napari_lymphoma.project import places
+from napari_lymphoma.project.answers import Answered, read_answers
+from napari_lymphoma.project.archives import add_archive, match_archive
+from napari_lymphoma.project.casebook import Disagreement, SimilarCase, disagreements, similar_cases
 from napari_lymphoma.project.cases import Case, describe, enter, group_cases
 from napari_lymphoma.project.index import Entry, Index
 from napari_lymphoma.project.labels import Labels
@@ -24,7 +28,9 @@ from napari_lymphoma.project.models import Models
 from napari_lymphoma.project.results import answer_of, result_path, still_holds
 from napari_lymphoma.project.table import add_table
 from napari_lymphoma.project.tissue_maps.store import TissueMaps
-from napari_lymphoma.slides.opening import find_slides, open_slide
+from napari_lymphoma.slides.feature_file import is_feature_file
+from napari_lymphoma.slides.opening import open_slide
+from napari_lymphoma.slides.pairing import SlideFiles, find_slides_and_features, pair_up
 from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.slides.tissue import Tissue
 
@@ -81,8 +87,10 @@ class Project:
         return self.folder / "slides" / _identity(slide)
 
     def feature_folder(self, slide: SlideKey) -> Path | None:
-        """Where its features are. The default project leaves them to the cache, which has a limit."""
-        return None if self.is_default else self.folder / "features" / _identity(slide)
+        """Where its features are. The default project leaves all but an archive's to the cache, which has a limit."""
+        entry = slide if isinstance(slide, Entry) else self.index.read().slides.get(_identity(slide))
+        is_kept = not self.is_default or (entry and entry.listed_diagnosis)
+        return self.folder / "features" / _identity(slide) if is_kept else None
 
     # Slides and cases.
 
@@ -107,6 +115,14 @@ class Project:
         with self.index.changing() as contents:
             return [enter(self.folder, contents.slides, slide) for slide in slides]
 
+    def _paired(self, paths: Iterable[Path]) -> list[SlideFiles]:
+        """A feature file may be that of a slide that is already here."""
+        paths = list(paths)
+        own = filter(None, map(self.locate, self.slides())) if any(map(is_feature_file, paths)) else ()
+        given, known = set(paths), set(map(places.place_of, paths))
+        pairs = pair_up([*paths, *(path for path in own if path not in known)])
+        return [files for files in pairs if files.slide in given or files.features in given]
+
     def add(
         self,
         paths: Iterable[str | Path],
@@ -119,6 +135,7 @@ class Project:
         Parameters
         ----------
         paths : iterable of str or Path
+            An ``.h5`` file of features goes with the slide of its name, if there is one.
         progress : callable
             Is given each step, and may raise to cancel.
         on_error : callable, optional
@@ -129,12 +146,12 @@ class Project:
         -------
         list of Entry
         """
-        paths, added, waiting = list(paths), [], []
+        found, added, waiting = self._paired(map(Path, paths)), [], []
         try:
-            for done, path in enumerate(paths):
-                progress(Step("Adding slides", done, len(paths)))
+            for done, files in enumerate(found):
+                progress(Step("Adding slides", done, len(found)))
                 try:
-                    with open_slide(path) as slide:
+                    with files.open() as slide:
                         waiting.append(slide)
                 except LymphomaError as error:
                     if on_error is None:
@@ -156,6 +173,8 @@ class Project:
             A CSV file with the column ``file``, and any of ``case``, ``stain``, ``diagnosis`` (or
             ``label``), ``site``, ``mpp``, ``note`` and ``annotations``. A ``file`` is a path from the
             table's folder, or the name of a slide in the project. An empty cell leaves the stored value.
+            With no ``file``, as in ``Case, Diagnosis``, its cases are found in the names of the
+            project's slides. An ``.xlsx`` file will do for either.
         progress : callable
             Is given each step, and may raise to cancel.
 
@@ -172,13 +191,41 @@ class Project:
         >>> nl.open_project("tabled", create=True).add_table("cases.csv")
         ['cases.csv describes 1 slide, of which 1 is new to the project.']
         """
-        return add_table(self, path, progress)
+        if lists_files(Path(path)):
+            return add_table(self, path, progress)
+        matching = match_archive(self, Path(path))
+        return [*matching.notes(), *add_archive(self, matching, progress)[1:]]
+
+    def add_archive(self, folder: str | Path, progress: Progress = silent) -> list[str]:
+        """Add the slides of a folder that have a case in its spreadsheet. Run it again when that has grown.
+
+        Parameters
+        ----------
+        folder : str or Path
+            Or the spreadsheet in it, if it has several.
+        progress : callable
+            Is given each step, and may raise to cancel.
+
+        Returns
+        -------
+        list of str
+            Notes for the user: what was matched, and what was left out.
+
+        Raises
+        ------
+        LymphomaError
+            If a match or a diagnosis is ambiguous. The message names the rows, and nothing is changed.
+        """
+        table = spreadsheet_of(Path(folder))
+        matching = match_archive(self, table, table.parent)
+        return [*matching.notes(), *add_archive(self, matching, progress)]
 
     def take(self, slide: Slide) -> Slide:
         """Add a slide that is already open, and return it with the project's pixel size and features."""
         (entry,) = self._enter([slide])
         ours = replace(slide, revision=entry.revision or slide.revision)
-        return replace(ours, feature_folder=self.feature_folder(slide)).with_mpp(entry.mpp)
+        features = slide.features or (slide.path and places.features_of(entry, slide.path))
+        return replace(ours, feature_folder=self.feature_folder(entry), features=features).with_mpp(entry.mpp)
 
     def describe(self, slide: SlideKey, **facts: Any) -> None:
         """Set a slide's `case`, `stain`, `diagnosis`, `site`, `note`, `mpp` or `reviewed`.
@@ -190,11 +237,12 @@ class Project:
 
     def remove(self, slide: SlideKey) -> None:
         """Delete all that the project holds of a slide, its labels included. The slide's file stays."""
+        features = self.feature_folder(slide)
         with self.index.changing() as contents:
             del contents.slides[self._entry_in(contents.slides, slide).identity]
         self.labels.forget(_identity(slide))
         self.tissue_maps.forget_slide(_identity(slide))
-        for folder in (self.slide_folder(slide), self.feature_folder(slide)):
+        for folder in (self.slide_folder(slide), features):
             if folder and folder.exists():
                 shutil.rmtree(folder)
 
@@ -215,7 +263,9 @@ class Project:
         # Not only the sizes of those that are missing: another file may have taken a slide's place.
         sizes = {entry.size for entry in entries.values()}
         has_any_size = any(entries[key].size is None for key, path in located.items() if path is None)
-        paths = list(find_slides(Path(folder)))  # Known ones too, since two slides may have changed places.
+        paths = find_slides_and_features(
+            Path(folder)
+        )  # Known ones too, since two slides may have changed places.
         found: list[Entry] = []
         for done, path in enumerate(paths):
             progress(Step("Looking for moved slides", done, len(paths)))
@@ -256,7 +306,7 @@ class Project:
         if not path.exists():
             return None
         result = self._renamed(load_tilemap(path))
-        return result if still_holds(result, slide) else None
+        return result.at_site(self.entry(slide).site) if still_holds(result, slide) else None
 
     def _renamed(self, result: TileMap) -> TileMap:
         """Under the name that its model has now."""
@@ -303,8 +353,47 @@ class Project:
         model = model or self.models.load()
         self.models.add(model)
         result = analyse(slide, model, tissue=self.mask(slide, model.recipe.tiling.cells), **options)
+        result = result.at_site(self.entry(slide).site)
         self.save_result(result, mask_digest)
         return result
+
+    def answers(self) -> dict[str, Answered]:
+        """By each slide's identity: its `slide` answer in short, and its `case`'s if that has several slides."""
+        return read_answers(self.slides(), self.models.indices(), self.models.current)
+
+    def similar_cases(self, slide: Slide, result: TileMap, count: int = 5) -> list[SimilarCase]:
+        """The cases that a model learned from that are most like a slide. Never the same patient's.
+
+        Parameters
+        ----------
+        slide : Slide
+            From `open`.
+        result : TileMap
+            Its result, by one of the project's models that learned from an archive.
+        count : int
+            How many cases to give.
+
+        Returns
+        -------
+        list of SimilarCase
+            The most alike first, each with its `entry`, and its `boxes` that match the slide's `own_boxes`.
+        """
+        return similar_cases(self.models.load(result.model_identity), slide, result, self.slides(), count)
+
+    def disagreements(self, model: str | None = None) -> list[Disagreement]:
+        """The cases whose diagnosis a model did not believe when they were held out. They may be mislabelled.
+
+        Parameters
+        ----------
+        model : str, optional
+            The identity of a model that learned from an archive. The default is the current one.
+
+        Returns
+        -------
+        list of Disagreement
+            The least believed first, each with an `entry`, what it was `taught` and the model's `leaning`.
+        """
+        return disagreements(self.models.load(model), self.slides())
 
     # Models.
 

@@ -22,7 +22,7 @@ from napari_lymphoma.project.index import Entry, Index
 from napari_lymphoma.project.label_edits import beside, replaced_area
 from napari_lymphoma.project.labels import Labels
 from napari_lymphoma.slides.annotations import Annotation
-from napari_lymphoma.slides.opening import open_slide
+from napari_lymphoma.slides.pairing import pair_up
 from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.training.samples import check_class_name
 
@@ -60,7 +60,9 @@ def _folded(name: str) -> str:
 
 
 def _facts(row: Row) -> dict[str, Any]:
-    facts: dict[str, Any] = {fact: manifest.cell_text(row, fact) for fact in ("case", "stain", "site")}
+    facts: dict[str, Any] = {
+        fact: manifest.cell_text(row, fact) for fact in ("case", "stain", "site", "patient")
+    }
     facts["note"] = manifest.cell_text(row, "note", is_label=True)
     facts["diagnosis"] = manifest.cell_text(row, "diagnosis" if "diagnosis" in row else "label", True)
     facts["mpp"] = manifest.pixel_size(manifest.cell_text(row, "mpp"))
@@ -92,7 +94,7 @@ class _Reader:
                     f"{len(namesakes)} slides of the project are called '{name}'; give its path instead"
                 ) from error
             raise LymphomaError(f"{error}{', and the project has no such slide' if name else ''}") from error
-        with open_slide(path) as slide:
+        with pair_up([path])[0].open() as slide:
             if namesakes and slide.identity not in self._entries:
                 raise LymphomaError(
                     f"'{name}' is both a slide of the project and a different file beside the table; "

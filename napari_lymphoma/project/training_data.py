@@ -1,7 +1,5 @@
 """What a project can teach: labels on its slides, their diagnoses, and folders of labelled images."""
 
-import re
-from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -9,7 +7,9 @@ from pathlib import Path
 
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import readable
-from napari_lymphoma.formats.manifest import read_data
+from napari_lymphoma.base.progress import Progress, Step, silent
+from napari_lymphoma.base.text import some
+from napari_lymphoma.formats.data_set import read_data_set
 from napari_lymphoma.project import places
 from napari_lymphoma.project.index import Entry
 from napari_lymphoma.project.labels import Labels
@@ -18,11 +18,10 @@ from napari_lymphoma.slides.annotations import Annotation
 from napari_lymphoma.slides.opening import open_slide
 from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.training.samples import Sample
+from napari_lymphoma.training.stains import HE, commonest_stain, stain_key
 
 DIAGNOSES = ":diagnoses"
 """The key of the slides that have a diagnosis and no labels. A folder's key is its relative path."""
-HE = "he"
-MOST_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -43,15 +42,9 @@ class TrainingData:
     """What was ticked and is left out, and why."""
 
 
-def _stain(entry: Entry) -> str:
-    """Slides with no stain given are taken to be H&E, however that is spelt on the others."""
-    letters = re.sub(r"[\W_]|\band\b", "", (entry.stain or HE).casefold())
-    return HE if re.fullmatch(r"ha?ematoxylineosin", letters) else letters
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - MOST_NAMED} more" * (len(names) > MOST_NAMED)
-    return ", ".join(names[:MOST_NAMED]) + more
+def _of_commonest_stain(entries: list[Entry]) -> list[Entry]:
+    stain = commonest_stain((entry.stain, entry.case or entry.identity) for entry in entries)
+    return [entry for entry in entries if stain_key(entry.stain) == stain_key(stain)]
 
 
 @lru_cache(4096)
@@ -65,8 +58,8 @@ def _content(path: Path, modified: int) -> tuple[str, str] | None:
 
 
 class _Gatherer:
-    def __init__(self, project: Project, opened: Mapping[str, Slide]) -> None:
-        self._project, self._opened = project, opened
+    def __init__(self, project: Project, opened: Mapping[str, Slide], progress: Progress = silent) -> None:
+        self._project, self._opened, self._progress = project, opened, progress
         self._label_store = project.labels.identity()
         self.data = TrainingData()
         self._moved: list[str] = []
@@ -87,7 +80,7 @@ class _Gatherer:
 
     def finished(self) -> TrainingData:
         if self._moved:
-            self.data.notes.append(f"Left out, because the file has moved: {_some(self._moved)}.")
+            self.data.notes.append(f"Left out, because the file has moved: {some(self._moved)}.")
         return self.data
 
     def add_slide(self, entry: Entry, labels: tuple[Annotation, ...] = ()) -> None:
@@ -111,24 +104,27 @@ class _Gatherer:
             revision=found[1],
             site=entry.site,
             stain=entry.stain,
+            patient=entry.patient,
+            features=found[0].features
+            if isinstance(found[0], Slide)
+            else places.features_of(entry, found[0]),
         )
         self.data.samples.append(sample)
 
     def add_diagnosed(self, entries: list[Entry]) -> None:
-        """Only those of the commonest stain: a model that was given the immunostains would learn them."""
-        stains = Counter(map(_stain, entries))
-        commonest = max(stains, key=lambda stain: (stains[stain], stain == HE))
-        for entry in entries:
-            if _stain(entry) == commonest:
-                self.add_slide(entry)
-        if others := sorted({entry.stain or "H&E" for entry in entries if _stain(entry) != commonest}):
+        """Those of other stains need not even be found."""
+        kept = _of_commonest_stain(entries)
+        for done, entry in enumerate(kept):
+            self._progress(Step("Finding the slides", done, len(kept)))
+            self.add_slide(entry)
+        if others := sorted({entry.stain or HE for entry in entries} - {entry.stain or HE for entry in kept}):
             self.data.notes.append(
-                f"Diagnoses are learned from the commonest stain, so not from {_some(others)}."
+                f"Diagnoses are learned from the commonest stain, so not from {some(others)}."
             )
 
     def add_folder(self, folder: Path) -> None:
         try:
-            self.data.samples += read_data(folder)
+            self.data.samples += read_data_set(folder).samples
         except LymphomaError as error:
             self.data.notes.append(f"Left out: {error}")
 
@@ -169,7 +165,7 @@ def gather(
                 gatherer.add_slide(entry, labels)
         elif entry.diagnosis:
             diagnosed.append(entry)
-    usable = max(Counter(map(_stain, diagnosed)).values(), default=0)
+    usable = len(_of_commonest_stain(diagnosed))
     text = f"Whole slides, by their diagnosis ({usable})"
     if diagnosed and offer(DIAGNOSES, text, contents.sources.get(DIAGNOSES)):
         gatherer.add_diagnosed(diagnosed)
@@ -180,9 +176,9 @@ def gather(
     return gatherer.finished()
 
 
-def gather_diagnoses(project: Project) -> TrainingData:
+def gather_diagnoses(project: Project, progress: Progress = silent) -> TrainingData:
     """Every slide with a diagnosis, whole, whatever its labels and whatever is ticked."""
-    gatherer = _Gatherer(project, {})
+    gatherer = _Gatherer(project, {}, progress)
     if diagnosed := [entry for entry in project.slides() if entry.diagnosis]:
         gatherer.add_diagnosed(diagnosed)
     return gatherer.finished()
@@ -206,7 +202,7 @@ def read_project(project: Project, label_column: str = "label") -> TrainingData:
         raise LymphomaError(f"A project's classes come from 'label' or 'diagnosis', not '{label_column}'.")
     data = gather_diagnoses(project) if column == "diagnosis" else gather(project)
     if unticked := [source.text for source in data.sources if not source.ticked]:
-        data.notes.append(f"Left out, for being unticked in Retrain: {_some(unticked)}.")
+        data.notes.append(f"Left out, for being unticked in Retrain: {some(unticked)}.")
     if not data.samples:
         wanted = "a diagnosis" if column == "diagnosis" else "labels or a diagnosis"
         raise LymphomaError(" ".join([f"{project.name} has no slide with {wanted} to use.", *data.notes]))
@@ -225,6 +221,6 @@ def tick(project: Project, choices: Mapping[str, bool]) -> None:
 
 def add_folder(project: Project, folder: Path) -> None:
     """Add a data set as a ticked source, if it can be read."""
-    read_data(folder)
+    read_data_set(folder)
     with project.index.changing() as contents:
         contents.sources[places.relative_to(project.folder, folder.resolve())] = True

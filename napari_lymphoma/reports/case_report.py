@@ -10,7 +10,7 @@ from napari_lymphoma.analysis.tiles.heatmap import blended, stream_heatmaps
 from napari_lymphoma.analysis.tiles.overlay import Colours, legend
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.models.model import Model
-from napari_lymphoma.reports.figure import data_uri, overview_figure
+from napari_lymphoma.reports.figure import attention_figure, data_uri, overview_figure
 from napari_lymphoma.reports.pages import write_page
 from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.slides.source import Box
@@ -54,8 +54,9 @@ def write_case_report(
         result=result,
         unfamiliar_means=UNFAMILIAR_MEANS,
         overview=data_uri(overview_figure(slide, result, colours, titled=False)),
+        attention=None if result.attention is None else data_uri(attention_figure(slide, result)),
         legend=legend(result, colours),
-        examples=_typical_tiles(slide, model, result, device),
+        examples=[] if slide.description.problem else _typical_tiles(slide, model, result, device),
         has_gradcam=model.explainer is not None,
         facts=model.facts(),
     )

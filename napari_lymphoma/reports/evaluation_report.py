@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ from napari_lymphoma.analysis.tiles import embedding
 from napari_lymphoma.analysis.tiles.overlay import PALETTE, class_colours
 from napari_lymphoma.base.files import write_text
 from napari_lymphoma.base.progress import Progress, Step, silent
-from napari_lymphoma.evaluation.cross_validation import Evaluation
 from napari_lymphoma.evaluation.metrics import ENSEMBLE, Outcome, outcomes, summarise
+from napari_lymphoma.evaluation.record import Evaluation
+from napari_lymphoma.models.card import CurvePoint, curve_text
 from napari_lymphoma.reports.figure import data_uri
 from napari_lymphoma.reports.pages import write_page
 from napari_lymphoma.slides.source import Box
@@ -76,6 +78,25 @@ def plot_losses(axes: Axes, runs: list[tuple[tuple[float, float], ...]]) -> None
     axes.set(xlabel="epoch", ylabel="encoder loss")
 
 
+def plot_learning_curve(axes: Axes, points: Sequence[CurvePoint]) -> None:
+    cases, accuracies = [point.cases for point in points], [100 * point.balanced_accuracy for point in points]
+    axes.fill_between(
+        cases, *(100 * np.array([point.interval for point in points]).T), color=PALETTE[1], alpha=0.3, lw=0
+    )
+    axes.plot(cases, accuracies, "o-", color=PALETTE[1])
+    axes.set(xlabel="cases taught", ylabel="% right", ylim=(0, 103), xlim=(0, None))
+    axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+
+
+def _learning_curve(evaluation: Evaluation) -> dict[str, str] | None:
+    points = evaluation.archive.curve if evaluation.archive else ()
+    if len(points) < 2:
+        return None
+    figure = Figure((6, 3.2), layout="constrained")
+    plot_learning_curve(figure.subplots(), points)
+    return {"picture": data_uri(figure), "text": curve_text(points)}
+
+
 def _features(evaluation: Evaluation, tested: np.ndarray, progress: Progress) -> Figure:
     assert evaluation.embedding is not None
     labels = evaluation.tiles.rows.label
@@ -104,6 +125,7 @@ def _mistakes(evaluation: Evaluation, tested: np.ndarray) -> list[tuple[str, str
     """The surest wrong tiles, one an image."""
     tiles, probabilities = evaluation.tiles, evaluation.probabilities
     wrong = tested[probabilities[tested].argmax(1) != tiles.rows.label[tested]]
+    wrong = wrong[np.array([sample.has_pixels for sample in tiles.samples])[tiles.sample[wrong]]]
     wrong = wrong[np.argsort(-probabilities[wrong].max(1))]
     _, first_of_image = np.unique(tiles.sample[wrong], return_index=True)
     found = []
@@ -163,6 +185,7 @@ def write_evaluation(
         m=metrics,
         pictures=pictures,
         features=data_uri(_features(evaluation, levels["tile"].rows, progress)),
+        curve=_learning_curve(evaluation),
         mistakes=_mistakes(evaluation, levels["tile"].rows),
     )
     write_text(Path(folder, "metrics.json"), json.dumps(metrics, indent=1, allow_nan=False))

@@ -14,7 +14,13 @@ from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from PIL import Image
 
 from napari_lymphoma.analysis.tiles.findings import GUESS_LABEL
-from napari_lymphoma.analysis.tiles.overlay import Colours, legend, overlay_image
+from napari_lymphoma.analysis.tiles.overlay import (
+    ATTENTION_MEANS,
+    Colours,
+    attention_image,
+    legend,
+    overlay_image,
+)
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.base.files import replacing
 from napari_lymphoma.models.card import RESEARCH_USE
@@ -70,13 +76,25 @@ def add_titles(figure: Figure, *lines: str) -> None:
     figure.suptitle("\n".join(textwrap.fill(line, 115) for line in lines if line), fontsize=9)
 
 
+def _draw_on_grid(axes: Axes, result: TileMap, image: np.ndarray) -> None:
+    x, y, width, height = result.grid.extent
+    axes.imshow(
+        image, extent=(x, x + width, y + height, y), aspect=axes.get_aspect(), interpolation="nearest"
+    )
+
+
+def attention_figure(slide: Slide, result: TileMap) -> Figure:
+    figure, axes = slide_figure(slide, result.about.scale)
+    _draw_on_grid(axes, result, attention_image(result))
+    axes.set_title(ATTENTION_MEANS, fontsize=9)
+    return figure
+
+
 def overview_figure(
     slide: Slide, result: TileMap, colours: Colours | None = None, titled: bool = True
 ) -> Figure:
     figure, axes = slide_figure(slide, result.about.scale)
-    x, y, width, height = result.grid.extent
-    overlay, extent = overlay_image(result, colours), (x, x + width, y + height, y)
-    axes.imshow(overlay, extent=extent, aspect=axes.get_aspect(), interpolation="nearest")
+    _draw_on_grid(axes, result, overlay_image(result, colours))
     for region in result.findings.regions[:1]:
         axes.add_patch(Rectangle(region.box[:2], *region.box[2:], fill=False, linestyle="--"))
     if result.is_guessed.any():

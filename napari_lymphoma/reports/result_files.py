@@ -18,9 +18,11 @@ TILEMAP, TISSUE_MAP = f"result{tilemap_file.SUFFIX}", f"result{tissue_map_file.S
 TILES, ANNOTATIONS, TILE_OBJECTS = "tiles.csv", "annotations.geojson", "tiles.geojson"
 REGIONS, REGION_TABLE, OVERVIEW = "regions.geojson", "regions.csv", "overview.png"
 PROBABILITIES, CLASSES = "probabilities.ome.tif", "classes.ome.tif"
+ATTENTION = "attention.ome.tif"
+WITHOUT_PLACES = (TILES, TILEMAP)
 ALWAYS = (TILES, REGIONS, OVERVIEW, PROBABILITIES, CLASSES, TILEMAP)
 ALWAYS_OF_TISSUE = (TISSUE_MAP, REGION_TABLE, REGIONS, OVERVIEW, CLASSES)
-DIAGNOSIS_FILES = (*ALWAYS, ANNOTATIONS, TILE_OBJECTS, GRADCAM, REPORT, SUMMARY)
+DIAGNOSIS_FILES = (*ALWAYS, ATTENTION, ANNOTATIONS, TILE_OBJECTS, GRADCAM, REPORT, SUMMARY)
 # The tissue map or the tile table arrives first: it tells `find_slides` that the images are not slides.
 FILES = (TISSUE_MAP, REGION_TABLE, *DIAGNOSIS_FILES)
 
@@ -45,18 +47,22 @@ def write_diagnosis(slide: Slide, model: Model, result: TileMap, folder: Path, o
 
     colours, unjudged = options.colours, options.unjudged
     write_tiles(result, folder / TILES)
+    tilemap_file.save_tilemap(result, folder / TILEMAP)
+    if options.report:
+        write_case_report(slide, model, result, folder / REPORT, colours, options.device)
+    if not result.about.has_places:  # A map would put its tiles where they are not.
+        return
     geojson.write_geojson(folder / REGIONS, geojson.result_features(result, colours, unjudged=unjudged))
     save_figure(overview_figure(slide, result, colours), folder / OVERVIEW)
     maps.write_probability_map(result, folder / PROBABILITIES)
     maps.write_class_map(result, folder / CLASSES)
-    tilemap_file.save_tilemap(result, folder / TILEMAP)
+    if result.attention is not None:
+        maps.write_attention_map(result, folder / ATTENTION)
     if options.tile_objects:
         tiles = geojson.result_features(result, colours, tiles=True, unjudged=unjudged)
         geojson.write_geojson(folder / TILE_OBJECTS, tiles)
     if options.gradcam:
         maps.write_gradcam(slide, model, result, folder / GRADCAM, options.device, options.progress)
-    if options.report:
-        write_case_report(slide, model, result, folder / REPORT, colours, options.device)
 
 
 def write_tissue_map(

@@ -12,7 +12,7 @@ FORMAT_VERSION = 2
 
 
 def _evidence(result: TileMap) -> dict[str, Any] | None:
-    evidence = result.about.calibration.evidence
+    evidence = result.calibration.evidence
     if evidence is None:
         return None
     return {
@@ -85,6 +85,10 @@ def _of_diagnosis(result: TileMap) -> dict[str, Any]:
             for region in findings.regions
         ],
         "within": list(about.within),
+        "has_places": about.has_places,
+        "site": about.site,
+        "new_site": about.calibration.is_new_site(about.site),
+        "pool": findings.verdict.pool and findings.verdict.pool.model_dump(),
         "guesses": about.guesses,
         "tiles": result.counts(),
         "area_mm2": result.areas(),
@@ -94,6 +98,7 @@ def _of_diagnosis(result: TileMap) -> dict[str, Any]:
         "model": {
             "name": about.card.name,
             "identity": about.card.identity,
+            "learner": about.card.learner,
             "validated": about.card.validated,
             "caution": about.card.caution,
             "accuracy": about.card.headline,

@@ -12,6 +12,8 @@ from PIL import ImageCms
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import is_clutter, natural_order, readable
 from napari_lymphoma.slides import tiff_metadata
+from napari_lymphoma.slides.feature_file import is_feature_file, read_feature_file
+from napari_lymphoma.slides.footprint_source import FootprintSource
 from napari_lymphoma.slides.openslide_source import OpenSlideSource
 from napari_lymphoma.slides.picture_source import DECODERS, open_picture
 from napari_lymphoma.slides.slide import Slide, content_identity
@@ -28,7 +30,13 @@ SUFFIXES = (
     ".svs", ".ndpi", ".mrxs", ".scn", ".bif", ".dcm", ".vms", ".vmu", ".svslide", ".tif", ".tiff",
     ".btf", ".qptiff", ".tf8", ".png", ".jpg", ".jpeg", ".bmp", *FOREIGN_FORMATS,
 )  # fmt: skip
-RESULT_IMAGES = {"overview.png", "probabilities.ome.tif", "classes.ome.tif", "gradcam.ome.tif"}
+RESULT_IMAGES = {
+    "overview.png",
+    "probabilities.ome.tif",
+    "classes.ome.tif",
+    "gradcam.ome.tif",
+    "attention.ome.tif",
+}
 PROJECT_IMAGES = {"thumbnail.jpg", "tissue.png", "cells.png"}
 TILE_TABLE_START = b"minx,miny,"
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -106,6 +114,7 @@ def open_slide(path: str | Path, mpp: float | None = None) -> Slide:
     ----------
     path : str or Path
         A slide that OpenSlide reads, a TIFF, PNG, JPEG or BMP image, or the folder of one DICOM slide.
+        An ``.h5`` file of features opens as a slide with a grey square for each tile.
     mpp : float, optional
         The pixel size in µm, in place of the one in the file.
 
@@ -128,13 +137,14 @@ def open_slide(path: str | Path, mpp: float | None = None) -> Slide:
     """
     path = Path(path)
     name = readable(path.name)
+    features = read_feature_file(path) if is_feature_file(path) else None
     try:
         if not path.exists():
             raise LymphomaError("there is no such file")
         files = dicom_series(path) if path.is_dir() else [path]
         if len(files) != 1:
             raise LymphomaError("it is a folder, and does not hold exactly one DICOM slide")
-        source = _source(files[0])
+        source = FootprintSource(features) if features else _source(files[0])
         identity, revision = content_identity(files[0], source.description.identity)
     except LymphomaError as error:
         raise LymphomaError(f"Cannot open {name}: {readable(str(error))}.") from error
@@ -143,7 +153,7 @@ def open_slide(path: str | Path, mpp: float | None = None) -> Slide:
         raise LymphomaError(f"Cannot open {name}: {readable(cause)}.") from error
     if source.description.reading:
         revision += f"-{source.description.reading}"
-    return Slide(source, name, identity, revision, path).with_mpp(mpp)
+    return Slide(source, name, identity, revision, path, features=path if features else None).with_mpp(mpp)
 
 
 def _holds_a_result(folder: Path) -> bool:

@@ -9,6 +9,11 @@ from PIL import ImageCms
 from napari_lymphoma.slides.source import Box, Description, Patch, undecodable
 from napari_lymphoma.slides.srgb import ToSrgb, icc_transform
 
+SCANNER_KEYS = (
+    "tiff.Make", "tiff.Model", "aperio.ScanScope ID", "hamamatsu.NDP.S/N", "leica.device-model",
+    "mirax.NONHIERLAYER_0_SECTION.SCANNER_HARDWARE_ID", "philips.DICOM_DEVICE_SERIAL_NUMBER",
+    "dicom.DeviceSerialNumber",
+)  # fmt: skip
 MANY_FILES = {"mirax", "dicom", "hamamatsu", "trestle"}
 SMALLEST_RETRY = 256
 
@@ -41,6 +46,7 @@ class OpenSlideSource:
             objective=number("objective-power") or None,
             bounds=bounds if bounds.width and bounds.height else None,
             scanned=True,
+            scanner=" ".join(slide.properties[key] for key in SCANNER_KEYS if key in slide.properties),
             identity=slide.properties.get("openslide.quickhash-1") if vendor in MANY_FILES else None,
         )
 

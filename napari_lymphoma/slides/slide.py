@@ -74,6 +74,8 @@ class Slide:
         A pixel size that overrides the file's; see `with_mpp`.
     feature_folder : Path or None
         Where its project keeps features. Without one they go in the shared cache.
+    features : Path or None
+        An ``.h5`` file of its tiles' features, for a model that was trained on such files.
 
     Examples
     --------
@@ -90,6 +92,7 @@ class Slide:
     path: Path | None = None
     user_scale: Scale | None = None
     feature_folder: Path | None = None
+    features: Path | None = None
     _overview: _Overview = field(default_factory=_Overview, repr=False)
 
     @classmethod

@@ -49,6 +49,8 @@ class Description:
     """Where each scene lies, if the file holds several."""
     notes: tuple[str, ...] = ()
     """Sentences for the user on what the file holds that is not shown or analysed."""
+    scanner: str = ""
+    """Its make, model or serial number, as far as the file says."""
     reading: str = ""
     """Names a way of reading that changes the pixels, so that work on other pixels is not reused."""
 

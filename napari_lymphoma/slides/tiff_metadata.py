@@ -101,6 +101,14 @@ def aperio_number(base: Series, key: str) -> float | None:
     return float(found[1].replace(",", ".")) if found else None
 
 
+def scanner(base: Series) -> str:
+    page = base.keyframe
+    aperio = re.findall(r"\|\s*ScanScope ID = ([^|]*)", page.description)
+    return " ".join(
+        str(part) for part in (page.tags.valueof("Make"), page.tags.valueof("Model"), *aperio) if part
+    )
+
+
 def pixel_size(tiff: tifffile.TiffFile, base: Series) -> tuple[float, float] | None:
     if mpp := aperio_number(base, "MPP"):
         return believable(mpp, mpp)

@@ -158,6 +158,7 @@ class TiffSource:
             objective=tiff_metadata.aperio_number(series[0], "AppMag"),
             scanned=tiff.is_svs or len(series) > 1,
             problem=problem,
+            scanner=tiff_metadata.scanner(series[0]),
             reading="ycbcr" if base.page.compression == JPEG_2000_YCBCR else "",
         )
 

@@ -104,7 +104,9 @@ def make_recipe(name: str, **settings: Any) -> Recipe | TissueRecipe:
     if base := settings.pop("base", None):
         if base not in _builtin_names():
             raise LymphomaError(f"The recipe {name} has the base '{base}', which is not built in.")
-        settings = load_recipe(base).model_dump() | {"description": ""} | settings
+        # Whoever chooses the classifiers wants them used.
+        own = {"learner": "tiles"} if settings.keys() & {"classifiers", "combiner"} else {}
+        settings = load_recipe(base).model_dump() | {"description": ""} | own | settings
     try:
         kind = TissueRecipe if settings.get("kind") == KIND else Recipe
         return kind.model_validate(settings | {"name": name})

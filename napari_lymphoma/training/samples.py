@@ -11,6 +11,7 @@ from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import readable
 from napari_lymphoma.models.calibration import NON_CLASSES
 from napari_lymphoma.slides.annotations import Annotation
+from napari_lymphoma.slides.feature_file import is_feature_file
 from napari_lymphoma.slides.opening import open_slide
 from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.slides.tissue import Tissue
@@ -45,6 +46,10 @@ class Sample:
         The revision of the slide that the project keeps them under.
     site, stain : str, optional
         The laboratory that it came from, and its stain.
+    patient : str, optional
+        If a patient can have several cases: what joins them, so that they too stay on one side.
+    features : Path, optional
+        An ``.h5`` file of its tiles' features. Without the slide, give that file as `source`.
 
     Examples
     --------
@@ -66,6 +71,14 @@ class Sample:
     revision: str | None = None
     site: str | None = None
     stain: str | None = None
+    patient: str | None = None
+    features: Path | None = None
+
+    @property
+    def has_pixels(self) -> bool:
+        """False if there is only a feature file."""
+        path = self.source.path if isinstance(self.source, Slide) else Path(self.source)
+        return not (path and is_feature_file(path))
 
     @property
     def name(self) -> str:
@@ -89,9 +102,12 @@ class Sample:
         0.25
         """
         if isinstance(self.source, Slide):
-            return nullcontext(self.source.with_mpp(self.mpp) if self.mpp else self.source)
+            slide = replace(self.source, features=self.features) if self.features else self.source
+            return nullcontext(slide.with_mpp(self.mpp) if self.mpp else slide)
         slide = open_slide(self.source, self.mpp)
-        return replace(slide, revision=self.revision or slide.revision)
+        return replace(
+            slide, revision=self.revision or slide.revision, features=self.features or slide.features
+        )
 
 
 def case_from_name(file_name: str) -> str | None:

@@ -78,6 +78,21 @@ def assign_folds(label: np.ndarray, group: np.ndarray, count: int, seed: int = 0
     return fold_of_group[group]
 
 
+def site_folds(rows: Rows, sites: np.ndarray, count: int, seed: int = 0) -> np.ndarray | None:
+    """A fold for each row, with sites whole; None if there are not two.
+
+    It is -1 for a patient whose slides are not all of one known site, who would be on both sides.
+    """
+    pairs = np.unique(np.c_[rows.group, sites], axis=0)
+    patients, site_counts = np.unique(pairs[:, 0], return_counts=True)
+    is_placed = rows.has_case & (sites >= 0) & np.isin(rows.group, patients[site_counts == 1])
+    if len(np.unique(sites[is_placed])) < 2:
+        return None
+    folds = np.full(len(rows), -1)
+    folds[is_placed] = assign_folds(rows.label[is_placed], sites[is_placed], count, seed)
+    return folds
+
+
 @dataclass(frozen=True, eq=False)
 class Folds:
     fold: np.ndarray
@@ -91,8 +106,13 @@ class Folds:
     def of(cls, fold: np.ndarray, by_case: bool = False) -> Self:
         return cls(fold, 1 << fold, by_case)
 
+    @classmethod
+    def of_sites(cls, fold: np.ndarray) -> Self:
+        """From `site_folds`. Rows with no fold are never tested, nor trained on while one is held out."""
+        return cls(fold, 1 << fold.clip(0), by_case=True, no_case=fold < 0)
+
     def __iter__(self) -> Iterator[int]:
-        return iter(np.unique(self.fold).tolist())
+        return iter(np.unique(self.fold[self.fold >= 0]).tolist())
 
     def apart_from(self, held_out: frozenset[int]) -> np.ndarray:
         """Which rows neither are in these folds nor touch them."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from napari_lymphoma.base.progress import Progress, Step
-from napari_lymphoma.models.classifiers import Examples, fit_classifier
+from napari_lymphoma.models.classifiers import Examples, fit_classifier, thinned
 from napari_lymphoma.models.ensemble import Ensemble
 from napari_lymphoma.models.memory import Rows
 from napari_lymphoma.models.projection import Projection
@@ -58,7 +58,10 @@ class Stacker:
         for spec in specs:
             progress(Step(""))
             own = examples._replace(inputs=examples.inputs[:, projection.columns(spec.encoder)])
-            members.append(fit_classifier(spec, own, self._class_count, progress))
+            is_only_scored = held_out and not self._recipe.combiner
+            members.append(
+                fit_classifier(thinned(spec) if is_only_scored else spec, own, self._class_count, progress)
+            )
         ensemble = Ensemble(projection, specs, tuple(members))
         for fold in held_out if self._recipe.combiner else ():
             self._votes[held_out, fold] = ensemble.votes(projection(self._vectors[self._folds.members(fold)]))

@@ -12,32 +12,17 @@ import shapely
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Progress, Step, silent
 from napari_lymphoma.base.threads import map_ahead
-from napari_lymphoma.features.extractor import find_foreground, tile_positions
-from napari_lymphoma.features.quality import Reference, slide_reference
-from napari_lymphoma.models.memory import OUTLINES, WHOLE_IMAGE, Rows, hashed_number, source_number
+from napari_lymphoma.models.calibration import site_number
+from napari_lymphoma.models.memory import OUTLINES, WHOLE_IMAGE, Rows, hashed_number
 from napari_lymphoma.models.recipe import Recipe
 from napari_lymphoma.slides.annotations import resolve_nesting
-from napari_lymphoma.slides.fingerprint import copies_among, fingerprint
-from napari_lymphoma.slides.grid import Tiling, covered, plan_grid
-from napari_lymphoma.slides.tissue import check_brightfield, extended
+from napari_lymphoma.slides.fingerprint import copies_among
+from napari_lymphoma.slides.grid import Tiling, covered
+from napari_lymphoma.training.found import LEAST_COVERED, Found, find_all_tiles
 from napari_lymphoma.training.samples import Sample, check_class_name, spellings
 from napari_lymphoma.training.splits import contiguous_blocks, linked, merged_values
 
-LEAST_COVERED = 0.6
 BLOCKS_A_CLASS = 5
-
-
-@dataclass(frozen=True, eq=False)
-class Found:
-    """What opening one sample showed."""
-
-    revision: str
-    source: int
-    fingerprint: np.ndarray
-    reference: Reference
-    tissue_tiles: int
-    boxes: np.ndarray
-    labels: list[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +47,11 @@ class TileSet:
             for sample, found in zip(self.samples, self.found, strict=True)
         ]
         return np.array(by_sample)[self.sample]
+
+    @property
+    def sites(self) -> np.ndarray:
+        """For each row; -1 where it is not known."""
+        return np.array([site_number(sample.site) for sample in self.samples])[self.sample]
 
     def images(self) -> tuple[np.ndarray, np.ndarray]:
         """The source and the fingerprint of each different image."""
@@ -98,24 +88,8 @@ def _find_once(sample: Sample, tiling: Tiling) -> Found:
 
 def _find(sample: Sample, tiling: Tiling) -> Found:
     with sample.opened() as slide:
-        grid, _ = plan_grid(slide, tiling)
-        check_brightfield(slide)
-        painted = None if tiling.cells else sample.tissue
-        foreground = extended(painted, slide) if painted else find_foreground(slide, grid, silent)
-        whole = bool(tiling.parts) and slide.scale is None
-        boxes = grid.boxes(grid.positions() if whole else tile_positions(grid, foreground))
-        # A thin strip's window is mostly its neighbour over again.
-        is_wide = boxes[:, 2:].prod(1) >= LEAST_COVERED * grid.tile_width * grid.tile_height
-        boxes = grid.windows(boxes[is_wide])
-        unlabelled = Found(
-            revision=slide.revision,
-            source=source_number(slide),
-            fingerprint=fingerprint(slide),
-            reference=slide_reference(slide, foreground),
-            tissue_tiles=len(boxes),
-            boxes=boxes[:0],
-            labels=[],
-        )
+        unlabelled = find_all_tiles(slide, sample, tiling)
+    boxes = unlabelled.boxes
     if not sample.annotations:
         if tiling.cells and slide.is_camera_image and len(boxes):  # The label is the central cell's.
             offsets = np.linalg.norm(boxes[:, :2] + boxes[:, 2:] / 2 - np.divide(slide.size, 2), axis=1)
@@ -164,22 +138,36 @@ def _distinct(
     return np.sort(first)
 
 
-def _duplicate_sets(found: list[Found]) -> np.ndarray:
+def duplicate_sets(found: list[Found]) -> np.ndarray:
     """A number for each sample, the same for an image and its copies."""
     sources, fingerprints = _images(found)
     return merged_values(np.array([each.source for each in found]), sources[copies_among(fingerprints)])
 
 
-def _groups(samples: Sequence[Sample], duplicate_sets: np.ndarray) -> np.ndarray:
-    """A case number for each sample, or -1. Cases that share an image, or a copy of one, are one case."""
-    names = [(sample.case or "").strip().casefold() for sample in samples]
-    named = np.array([bool(name) for name in names])
-    own = np.where(named, np.unique(names, return_inverse=True)[1], len(names) + np.arange(len(names)))
-    cases = linked(own, duplicate_sets)
-    return np.where(np.isin(cases, cases[named]), cases, -1)
+def _name_numbers(names: list[str | None]) -> tuple[np.ndarray, np.ndarray]:
+    """A number for each name, and whether it is one. Each blank has a number of its own."""
+    folded = [(name or "").strip().casefold() for name in names]
+    named = np.array([bool(name) for name in folded])
+    return np.where(
+        named, np.unique(folded, return_inverse=True)[1], len(names) + np.arange(len(names))
+    ), named
 
 
-def _origin(sample: Sample) -> int:
+def patient_numbers(samples: Sequence[Sample], copies: np.ndarray) -> np.ndarray:
+    """For each sample, or -1. Cases that share a patient, an image or a copy of one are one."""
+    cases, named = _name_numbers([sample.case or sample.patient for sample in samples])
+    patients = linked(linked(cases, _name_numbers([sample.patient for sample in samples])[0]), copies)
+    return np.where(np.isin(patients, patients[named]), patients, -1)
+
+
+def repeats_note(copies: np.ndarray) -> list[str]:
+    repeats = len(copies) - len(np.unique(copies))
+    repeat, count = ("repeats", "counts") if repeats == 1 else ("repeat", "count")
+    note = f"{repeats} of the {len(copies)} images {repeat} the tissue of another, and {count} as its case."
+    return [note] if repeats else []
+
+
+def origin_of(sample: Sample) -> int:
     if sample.label_store:
         return hashed_number(sample.label_store.encode())
     return OUTLINES if sample.annotations else WHOLE_IMAGE
@@ -225,8 +213,8 @@ def find_tiles(
     copy = np.arange(counts.sum()) - first_copy.repeat(counts)
     repeated = kept.repeat(counts)
     label, sample, boxes, source = label[repeated], sample[repeated], boxes[repeated], source[repeated]
-    duplicate_sets = _duplicate_sets(found)
-    case = _groups(samples, duplicate_sets)[sample]
+    copies = duplicate_sets(found)
+    case = patient_numbers(samples, copies)[sample]
     # Tiles with no case are grouped in blocks, which are numbered after all the cases.
     blocks = len(samples) + label * BLOCKS_A_CLASS + contiguous_blocks(label, sample, boxes, BLOCKS_A_CLASS)
     rows = Rows(
@@ -236,8 +224,8 @@ def find_tiles(
         source=source,
         training_round=np.zeros_like(label),
         copy=copy,
-        duplicate_set=duplicate_sets[sample],
-        origin=np.array([_origin(each) for each in samples])[sample],
+        duplicate_set=copies[sample],
+        origin=np.array([origin_of(each) for each in samples])[sample],
         is_fat=np.zeros(len(label), bool),  # Known once the tiles have been read.
     )
 
@@ -246,9 +234,4 @@ def find_tiles(
         notes.append(f"No labelled tile was found in {len(empty)} of the {len(samples)} images.")
     if len(kept) == recipe.max_tiles:
         notes.append(f"An even sample of {len(kept)} of the {len(names)} labelled tiles was used.")
-    if repeats := len(samples) - len(np.unique(duplicate_sets)):
-        repeat, count = ("repeats", "counts") if repeats == 1 else ("repeat", "count")
-        notes.append(
-            f"{repeats} of the {len(samples)} images {repeat} the tissue of another, and {count} as its case."
-        )
-    return TileSet(samples, found, classes, rows, sample, boxes, tuple(notes))
+    return TileSet(samples, found, classes, rows, sample, boxes, (*notes, *repeats_note(copies)))

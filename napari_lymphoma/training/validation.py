@@ -1,32 +1,31 @@
 """Cross-validate inside the training data, and fit the head on what that shows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from napari_lymphoma.base.progress import Progress, Step
-from napari_lymphoma.models.calibration import (
-    Calibration,
-    HeldOut,
-    Level,
-    commonest_labels,
-    fit_inverse_temperature,
-    pooled,
-)
+from napari_lymphoma.models.calibration import Calibration, Level, commonest_labels, pooled
 from napari_lymphoma.models.card import Score
 from napari_lymphoma.models.ensemble import Ensemble
 from napari_lymphoma.models.familiarity import TrainingDistribution
 from napari_lymphoma.models.intervals import share_interval
 from napari_lymphoma.models.memory import Rows
 from napari_lymphoma.models.model import Head
+from napari_lymphoma.models.pooling import logits_of
 from napari_lymphoma.models.recipe import Recipe
+from napari_lymphoma.training.calibrating import HeldOut, fit_inverse_temperature, temper
+from napari_lymphoma.training.explaining import FirstFold
+from napari_lymphoma.training.fitting_threads import side_by_side
 from napari_lymphoma.training.splits import Folds
 from napari_lymphoma.training.stacking import Stacker
 from napari_lymphoma.training.vectors import Encoded
 
 FEWEST_CASES = 5
+FITTING = "Fitting classifiers"
+Encode = Encoded | Callable[[np.ndarray], Encoded]
 
 
 class Eligibility(NamedTuple):
@@ -44,18 +43,19 @@ class Fitted:
     encoded: Encoded
     held_out: np.ndarray
     """Each row's uncalibrated probabilities from a model that did not see it; NaN if it has none."""
-    first_fold: tuple[Ensemble, np.ndarray, np.ndarray] | None
-    """One fold's ensemble, with its training and its held-out vectors."""
+    first_fold: FirstFold | None
+    distances: np.ndarray
+    """How far each row was from the training tiles when it was held out."""
 
 
-def _nameable(raw: np.ndarray, rows: Rows) -> list[int]:
+def nameable(raw: np.ndarray, rows: Rows) -> list[int]:
     """The classes that may try for a threshold, given the held-out rows of the newest round.
 
     There are none unless the model beats chance, and on cases of two classes: a class that is alone
     in its round could be recognised by its scanner.
     """
     enough = np.flatnonzero(rows.case_counts(raw.shape[1]) >= FEWEST_CASES).tolist()
-    beats_chance = _score(raw, rows.label, rows.group, "case", "tile").beats_chance
+    beats_chance = make_score(raw, rows.label, rows.group, "case", "tile").beats_chance
     return enough if len(enough) >= 2 and beats_chance else []
 
 
@@ -69,12 +69,12 @@ def _calibrate(
     seen, raw = rows.take(usable), raw[usable]
     if not by_case or len(np.unique(seen.label)) < 2:
         # Regions of a case that it has met, or cases of one class, cannot earn it more confidence.
-        inverse_temperature = fit_inverse_temperature(raw, seen.label, seen.group)
-        return Calibration(tile=Level(inverse_temperature=min(1, inverse_temperature)))
+        inverse_temperature = fit_inverse_temperature(logits_of(raw), seen.label, seen.group)
+        return Calibration(tile=Level(inverse_temperature=inverse_temperature).no_surer())
     held = HeldOut(
         raw, seen.label, seen.group, seen.source, is_familiar[usable], seen.is_fat, is_whole[usable]
     )
-    return Calibration.fit(held, _nameable(raw, seen))
+    return temper(held).naming(nameable(raw, seen))
 
 
 def _staged(progress: Progress, step: Step) -> Progress:
@@ -93,36 +93,52 @@ def _distributions(
     return found
 
 
+def _fits(
+    recipe: Recipe,
+    rows: Rows,
+    folds: Folds,
+    encode: Encode,
+    class_count: int,
+    held_out: list[frozenset[int]],
+    progress: Progress,
+) -> Iterator[tuple[Encoded, Ensemble]]:
+    """Without each of these sets of folds, in order."""
+    if isinstance(encode, Encoded):
+        stacker = Stacker(recipe, rows, folds, encode.vectors, encode.widths, class_count)
+        if recipe.combiner is None:  # With one, each fit uses votes from those before it.
+            yield from ((encode, each) for each in side_by_side(stacker.fit, held_out, FITTING, progress))
+            return
+    for done, held in enumerate(held_out):
+        encoded = encode if isinstance(encode, Encoded) else encode(folds.training(held))
+        if encoded is not encode:
+            stacker = Stacker(recipe, rows, folds, encoded.vectors, encoded.widths, class_count)
+        yield encoded, stacker.fit(held, _staged(progress, Step(FITTING, done, len(held_out))))
+
+
 def fit_head(
     recipe: Recipe,
     rows: Rows,
     folds: Folds,
-    encode: Encoded | Callable[[np.ndarray], Encoded],
+    encode: Encode,
     class_count: int,
     eligibility: Eligibility,
     progress: Progress,
 ) -> Fitted:
     """`encode` is every row's vectors, or gives them after learning from the rows that it is passed."""
-    stackers: dict[Encoded, Stacker] = {}
-
-    def fit(held: frozenset[int], done: int) -> tuple[Encoded, Ensemble]:
-        encoded = encode if isinstance(encode, Encoded) else encode(folds.training(held))
-        if encoded not in stackers:
-            stackers.clear()
-            stackers[encoded] = Stacker(recipe, rows, folds, encoded.vectors, encoded.widths, class_count)
-        step = Step("Fitting classifiers", done, len(list(folds)) + 1)
-        return encoded, stackers[encoded].fit(held, _staged(progress, step))
-
+    tests = {fold: test[rows.copy[test] == 0] for fold in folds for test in [folds.members(fold)]}
+    usable = [
+        fold for fold, test in tests.items()
+        if len(test) and len(np.unique(rows.label[folds.training(frozenset([fold]))])) > 1
+    ]  # fmt: skip
+    fits = _fits(
+        recipe, rows, folds, encode, class_count, [*(frozenset([f]) for f in usable), frozenset()], progress
+    )
     held_out = np.full((len(rows), class_count), np.nan)
     distances = np.full(len(rows), np.nan)
     is_taught = np.zeros(len(rows), bool)  # Its class was in the training rows when it was held out.
     first_fold = None
-    for done, fold in enumerate(folds):
-        training, test = folds.training(frozenset([fold])), folds.members(fold)
-        test = test[rows.copy[test] == 0]
-        if len(np.unique(rows.label[training])) < 2 or not len(test):
-            continue
-        encoded, ensemble = fit(frozenset([fold]), done)
+    for fold, (encoded, ensemble) in zip(usable, fits, strict=False):
+        training, test = folds.training(frozenset([fold])), tests[fold]
         held_out[test] = ensemble.predict_proba(encoded.vectors[test])
         others = folds.apart_from(frozenset([fold]))
         is_taught[test] = np.isin(rows.label[test], rows.label[training])
@@ -132,20 +148,22 @@ def fit_head(
         ).items():
             own = known[rows.training_round[known] == training_round]
             distances[own] = distribution.distance(encoded.vectors[own])
-        first_fold = first_fold or (ensemble, encoded.vectors[training], encoded.vectors[test])
+        first_fold = first_fold or FirstFold(ensemble, encoded.vectors[training], encoded.vectors[test])
     held_out[~eligibility.is_fair] = np.nan
 
-    encoded, ensemble = fit(frozenset(), len(list(folds)))
+    encoded, ensemble = next(fits)
     distributions = tuple(_distributions(rows, encoded.vectors, distances).values())
     # A case whose class its fold lacked is kept here, since it shows how a leaning can be wrong.
     is_familiar = ~(distances > distributions[-1].limit)
     counted = np.where((is_taught | folds.by_case)[:, None], held_out, np.nan)
     calibration = _calibrate(counted, rows, folds.by_case, is_familiar, eligibility.is_whole)
     held_out[~is_taught] = np.nan
-    return Fitted(Head(ensemble, calibration, distributions), encoded, held_out, first_fold)
+    return Fitted(Head(ensemble, calibration, distributions), encoded, held_out, first_fold, distances)
 
 
-def _score(probabilities: np.ndarray, truth: np.ndarray, groups: np.ndarray, split: str, unit: str) -> Score:
+def make_score(
+    probabilities: np.ndarray, truth: np.ndarray, groups: np.ndarray, split: str, unit: str
+) -> Score:
     leading, count = probabilities.argmax(1), probabilities.shape[1]
     return Score(
         split=split,
@@ -171,4 +189,4 @@ def score(
     means, first = pooled(probabilities[chosen], units)
     split = "case" if folds.by_case else "region"
     unit = "image" if by_image else "tile"
-    return _score(means, commonest_labels(seen.label, units), groups[first], split, unit)
+    return make_score(means, commonest_labels(seen.label, units), groups[first], split, unit)

@@ -12,13 +12,13 @@ from napari_lymphoma.base.progress import Progress, Step
 from napari_lymphoma.base.text import counted, was_or_were
 from napari_lymphoma.base.threads import map_ahead
 from napari_lymphoma.features import cache
-from napari_lymphoma.features.encoder import Encoder
 from napari_lymphoma.features.extractor import Extractor, Features, Preparation
 from napari_lymphoma.features.measures import Measures
 from napari_lymphoma.features.quality import QualityLimits, Reference, is_fat
 from napari_lymphoma.features.specs import is_learned
 from napari_lymphoma.models.calibration import rows_by_unit
 from napari_lymphoma.models.recipe import Recipe
+from napari_lymphoma.training.encoders import pretrained
 from napari_lymphoma.training.tiles import TileSet
 
 CHUNK = 64
@@ -60,7 +60,15 @@ def read_tiles(
     return np.concatenate(measures), pixels
 
 
-def cached_features(tiles: TileSet, extractor: Extractor, device: str, progress: Progress) -> Features:
+def encoder_widths(extractor: Extractor, device: str) -> list[int]:
+    size = extractor.preparation.tiling.size
+    return [part.shape[1] for part in extractor.encode(np.zeros((1, size, size, 3), np.uint8), device)]
+
+
+def cached_features(
+    tiles: TileSet, extractor: Extractor, device: str, progress: Progress, workload: int = 0
+) -> Features:
+    """`workload` is the tiles of the whole job, if these are a part of it."""
     total = len(tiles.rows)
 
     def work(chunk: np.ndarray) -> Features:
@@ -71,16 +79,19 @@ def cached_features(tiles: TileSet, extractor: Extractor, device: str, progress:
             store = stack.enter_context(extractor.cache(tiles.found[sample].revision, width, height, folder))
             return extractor.features(
                 lambda: stack.enter_context(tiles.samples[sample].opened()),
-                store, boxes, device, total, tiles.rows.copy[chunk],
+                store, boxes, device, workload or total, tiles.rows.copy[chunk],
             )  # fmt: skip
 
-    parts, done = [], 0
+    found, done = None, 0
     for part in map_ahead(work, _chunks(tiles, np.arange(total))):
-        parts.append(part)
+        found = found or Features(*(np.empty((total, column.shape[1]), np.float32) for column in part))
+        for whole, column in zip(found, part, strict=True):
+            whole[done : done + len(column)] = column
         done += len(part.vectors)
         progress(Step("Encoding tiles", done, total))
     cache.prune()
-    return Features(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+    assert found
+    return found
 
 
 class Vectors:
@@ -94,7 +105,7 @@ class Vectors:
         self.tiles, self._recipe, self._device, self._progress = tiles, recipe, device, progress
         self.learns = recipe.learns_encoder and kept is None
         self._pretrained = {
-            spec: Encoder.pretrained(spec, recipe.tiling.size, progress)
+            spec: pretrained(spec, recipe.tiling.size, progress)
             for spec in recipe.encoders
             if kept is None and not is_learned(spec)
         }
@@ -133,7 +144,7 @@ class Vectors:
         """Fat is taught as a class of its own or not at all: it says nothing about a diagnosis."""
         rows = replace(self.tiles.rows, is_fat=self._by_slide(is_fat))
         self.tiles = replace(self.tiles, rows=rows)
-        stray = rows.is_fat & ~np.isin(rows.label, rows.fat_classes)
+        stray = rows.is_stray_fat
         if not stray.any():
             return
         count = int((stray & (rows.copy == 0)).sum())
@@ -146,9 +157,8 @@ class Vectors:
             self.fixed = self.fixed.take(~stray)
 
     def _widths(self, extractor: Extractor, vectors: np.ndarray) -> list[int]:
-        size = self._recipe.tiling.size
-        blank = np.zeros((1, size, size, 3), np.uint8)
-        widths = [encoder.runner(self._device)(blank).shape[1] for encoder in extractor.encoders[:-1]]
+        """The last is not run for this, since all of its vectors may have been in the cache."""
+        widths = encoder_widths(replace(extractor, encoders=extractor.encoders[:-1]), self._device)
         return [*widths, vectors.shape[1] - sum(widths)]
 
     def learned_from(self, training: np.ndarray) -> Encoded:

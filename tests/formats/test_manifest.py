@@ -62,7 +62,7 @@ def test_manifests_as_spreadsheets_save_them(data, text):
         (CLEAN.replace("0.25", "0,25"), "row 3: it has more cells"),
         (CLEAN.replace("0.25", "fine"), "row 3: mpp is 'fine'"),
         (CLEAN.replace("case", "Patient ID"), "no 'case' column"),
-        (CLEAN.replace("file", "image"), "no header row"),
+        (CLEAN.replace("file", "picture").replace("case", "who"), "no header row"),
     ],
 )
 def test_manifest_faults_name_the_row(data, text, message):

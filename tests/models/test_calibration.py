@@ -9,16 +9,17 @@ from napari_lymphoma.models.calibration import (
     UNCERTAIN,
     UNFAMILIAR,
     Calibration,
-    HeldOut,
     Level,
     temperature_scaled,
 )
 from napari_lymphoma.models.naming import RISK, Evidence, naming_thresholds
+from napari_lymphoma.models.verdict import SlideTiles, judge_slide
+from napari_lymphoma.training.calibrating import HeldOut, temper
 
 
 def test_probabilities_and_thresholds_hold_on_new_cases():
     rng = np.random.default_rng(0)
-    level = Calibration.fit(overconfident(rng, 900, 2), nameable=[0, 1, 2]).tile
+    level = temper(overconfident(rng, 900, 2)).naming([0, 1, 2]).tile
     new = overconfident(rng, 3000, 2)
     raw, labels = new.raw, new.labels
     shown, weights = temperature_scaled(raw, level.inverse_temperature), np.ones((1, len(raw)))
@@ -92,28 +93,36 @@ def test_slides_are_pooled_whole_and_not_by_their_true_labels():
     slides = np.arange(100).repeat(10)
     labels = (slides + (np.arange(1000) % 10 >= 6)) % 2
     yes = np.ones(1000, bool)
-    calibration = Calibration.fit(HeldOut(np.eye(2)[labels], labels, slides, slides, yes, ~yes, yes), [0, 1])
+    calibration = temper(HeldOut(np.eye(2)[labels], labels, slides, slides, yes, ~yes, yes)).naming([0, 1])
     assert (calibration.usual_tiles, calibration.evidence.leaned) == (10, (50, 50))
     assert (list(calibration.tile.thresholds), calibration.slide.thresholds) == ([0, 1], {})
 
 
 def test_labelled_regions_alone_cannot_earn_the_naming_of_whole_slides():
     held = overconfident(np.random.default_rng(0), 300, 6)
-    assert len(Calibration.fit(held, [0, 1, 2]).slide.thresholds) == 3
-    partial = Calibration.fit(held._replace(is_whole=~held.is_whole), [0, 1, 2])
+    assert len(temper(held).naming([0, 1, 2]).slide.thresholds) == 3
+    partial = temper(held._replace(is_whole=~held.is_whole)).naming([0, 1, 2])
     assert partial.slide.thresholds == {}
     assert "whose labelled regions leaned to FL" in partial.evidence.sentence(0, "FL")
 
 
+def verdict(calibration, probabilities, calls):
+    no = np.zeros(len(calls), bool)
+    return judge_slide(calibration, SlideTiles(probabilities, calls, no, no, np.ones(len(calls))))
+
+
 def test_more_tiles_of_one_patient_add_no_certainty():
     calibration = Calibration(slide=Level(inverse_temperature=2), usual_tiles=9)
-    few, many = (calibration.slide_probabilities(np.tile([0.6, 0.4], (count, 1))) for count in (9, 9000))
+    few, many = (
+        verdict(calibration, np.tile([0.6, 0.4], (count, 1)), np.full(count, UNCERTAIN)).probabilities
+        for count in (9, 9000)
+    )
     assert np.allclose(few, many)
 
 
 def test_unfamiliar_and_excluded_tiles_are_left_out_of_the_slide():
     calibration, tiles = Calibration(slide=Level(thresholds={0: 0.8})), np.array([[0.9, 0.1], [0, 1], [0, 1]])
-    call, probabilities, _ = calibration.pool(tiles, np.array([UNCERTAIN, EXCLUDED, UNFAMILIAR]))
+    call, probabilities, *_ = verdict(calibration, tiles, np.array([UNCERTAIN, EXCLUDED, UNFAMILIAR]))
     assert (call, probabilities.round(2).tolist()) == (0, [0.9, 0.1])
-    assert calibration.pool(tiles, np.array([0, UNFAMILIAR, UNFAMILIAR]))[:2] == (UNFAMILIAR, None)
-    assert calibration.pool(tiles, np.full(3, EXCLUDED))[:2] == (EXCLUDED, None)
+    assert verdict(calibration, tiles, np.array([0, UNFAMILIAR, UNFAMILIAR]))[:2] == (UNFAMILIAR, None)
+    assert verdict(calibration, tiles, np.full(3, EXCLUDED))[:2] == (EXCLUDED, None)

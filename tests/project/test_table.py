@@ -161,5 +161,8 @@ def test_the_index_is_written_once_and_not_at_all_if_cancelled(project, make, ta
 
 def test_a_manifest_carries_site_and_stain(make):
     folder = make("a.tif").parent
-    (folder / "manifest.csv").write_text("file,label,site,stain\na.tif,FL,Leeds,H&E\na.tif,FL,#REF!,NA")
+    (folder / "manifest.csv").write_text("file,label,site,stain\na.tif,FL,Leeds,H&E\na.tif,FL,,NA")
     assert [(each.site, each.stain) for each in nl.read_data(folder)] == [("Leeds", "H&E"), (None, None)]
+    (folder / "manifest.csv").write_text("file,label,site\na.tif,FL,#REF!")
+    with pytest.raises(nl.LymphomaError, match="row 2: its site is #REF!"):
+        nl.read_data(folder)

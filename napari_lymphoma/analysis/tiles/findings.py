@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_lymphoma.models.calibration import EXCLUDED, UNFAMILIAR, Verdict
+from napari_lymphoma.models.calibration import EXCLUDED, UNFAMILIAR, Calibration
 from napari_lymphoma.models.card import Card
-from napari_lymphoma.models.naming import Evidence
+from napari_lymphoma.models.verdict import Verdict
 from napari_lymphoma.slides.source import Box
 
 GUESS_LABEL = "Guesses on unfamiliar tissue, shown on request: they are not evidence."
 MET = "The model was taught on this image, so its answer here is no test of it."
 UNFAMILIAR_MEANS = "Unfamiliar does not mean benign, and it does not mean malignant."
+UNFAMILIAR_IN_SHORT = "Unfamiliar"
 NO_EVIDENCE = "There is no count of unseen cases behind this answer."
 
 
@@ -47,15 +48,43 @@ def leaning_text(call: int, probabilities: np.ndarray, classes: tuple[str, ...])
     return f"{lead} ({each})" if call >= 0 else f"Uncertain, leaning to {lead} ({each})"
 
 
+def mixed_text(verdict: Verdict, classes: tuple[str, ...]) -> str:
+    assert verdict.pool
+    shares = sorted(zip(verdict.pool.sure, classes, strict=True), reverse=True)
+    parts = ", ".join(f"{percent(share)} to {name}" for share, name in shares if share >= 0.01)
+    return f"Mixed: {parts.replace(' to ', ' of the tissue that counts points to ', 1)}"
+
+
+def in_short(verdict: Verdict, classes: tuple[str, ...]) -> str:
+    """For a list."""
+    if verdict.call == UNFAMILIAR:
+        return UNFAMILIAR_IN_SHORT
+    if verdict.probabilities is None:
+        return "No subtype"
+    if verdict.is_mixed:
+        return "Mixed"
+    leading = classes[int(verdict.probabilities.argmax())]
+    return leading if verdict.call >= 0 else f"Uncertain, leans to {leading}"
+
+
+def new_site_text(calibration: Calibration, site: str | None) -> str:
+    if not calibration.is_new_site(site):
+        return ""
+    why = f"The model has not met the site {site}" if site else "No site is given for this slide"
+    if calibration.by_site is None:
+        return f"{why}, and it has not been tested on a new site, so it names no diagnosis."
+    return f"{why}, so it is judged by the thresholds for a new site."
+
+
 @dataclass(frozen=True, eq=False)
 class Findings:
     card: Card
-    evidence: Evidence | None
     verdict: Verdict
     shares: dict[str, float]
     """Of the tissue other than fat: what leans to each class, what is unfamiliar and what is excluded."""
     regions: tuple[Region, ...]
     """Largest first."""
+    site_text: str = ""
 
     @property
     def _by_area(self) -> list[str]:
@@ -63,7 +92,7 @@ class Findings:
 
     @property
     def answer(self) -> str:
-        call, probabilities, is_mixed = self.verdict
+        call, probabilities, is_mixed, *_ = self.verdict
         if call == UNFAMILIAR:
             if any(self.shares[name] for name in self.card.classes):
                 return (
@@ -77,6 +106,8 @@ class Findings:
         if call == EXCLUDED or probabilities is None:
             cause = "every tile was excluded for its quality" if self._by_area else "there is only fat here"
             return f"No subtype: {cause}."
+        if is_mixed and self.card.learner == "attention":
+            return f"{mixed_text(self.verdict, self.card.classes)}."
         if is_mixed:
             parts = [f"{percent(self.shares[n])} to {n}" for n in self._by_area if n in self.card.classes]
             return f"Mixed: {', '.join(parts).replace(' to ', ' of the area leans to ', 1)}."
@@ -88,15 +119,19 @@ class Findings:
         probabilities, classes = self.verdict.probabilities, self.card.classes
         if probabilities is None:
             return ""
-        if self.evidence is None:
+        if (evidence := self.verdict.evidence) is None:
             return NO_EVIDENCE
         largest = [classes.index(name) for name in self._by_area if name in classes][:2]
+        if self.card.learner == "attention" and self.verdict.pool:
+            largest = np.argsort(self.verdict.pool.sure)[::-1][:2].tolist()
         labels = largest if self.verdict.is_mixed else [int(probabilities.argmax())]
-        return " ".join(self.evidence.sentence(label, classes[label]) for label in labels)
+        return " ".join(evidence.sentence(label, classes[label]) for label in labels)
 
     @property
     def _area_text(self) -> str:
         unsaid = [n for n in self._by_area if not (self.verdict.is_mixed and n in self.card.classes)]
+        if self.card.learner == "attention":  # Most of a slide has no say, so its leanings would mislead.
+            unsaid = [name for name in unsaid if name not in self.card.classes]
         if len(self._by_area) < 2 or not unsaid:
             return ""
         verbs = {name: "leans to" if name in self.card.classes else "is" for name in unsaid}
@@ -119,5 +154,5 @@ class Findings:
         """The sentences that must go with the answer."""
         if self.verdict.probabilities is None:
             return []
-        sentences = self.evidence_text, self.card.caution, self._area_text, self._region_text
+        sentences = self.site_text, self.evidence_text, self.card.caution, self._area_text, self._region_text
         return list(filter(None, sentences))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_lymphoma.analysis.tiles.heatmap import heat_colours
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.models.calibration import EXCLUDED, UNCERTAIN, UNFAMILIAR
 from napari_lymphoma.slides.grid import Grid
@@ -18,6 +19,10 @@ UNFAMILIAR_COLOUR, EXCLUDED_COLOUR, FAT_COLOUR = "#d8d8d8", "#585858", "#f5deb3"
 LEANING_ALPHA, NAMED_ALPHA = (0.25, 0.55), (0.6, 0.8)
 # An overlay image has about this many pixels, and a tile at most this many a side.
 FINE_PIXELS, FINEST = 500_000, 56
+FULL_ATTENTION = 8
+ATTENTION_MEANS = (
+    f"Orange tiles have more say in the answer than the average; yellow, {FULL_ATTENTION} times as much."
+)
 Colours = Mapping[str, str]
 
 
@@ -71,6 +76,19 @@ def overlay_image(result: TileMap, colours: Colours | None = None) -> np.ndarray
         dots = np.tile(np.outer(across_dot, across_dot), grid.shape)
         image[refined(result.rasterised(result.is_guessed, False), grid, density, False) & ~dots] = 0
     return image
+
+
+def attention_heat(relative_say: np.ndarray) -> np.ndarray:
+    """From 0 for the slide's average or less, to 1 for `FULL_ATTENTION` times that."""
+    return np.asarray(np.log(np.clip(relative_say, 1, FULL_ATTENTION)) / np.log(FULL_ATTENTION))
+
+
+def attention_image(result: TileMap) -> np.ndarray:
+    """As `overlay_image`, in Grad-CAM's colours."""
+    colours = heat_colours(attention_heat(result.relative_say)) * (255, 255, 255, 255 * NAMED_ALPHA[1])
+    return refined(
+        result.rasterised(colours.round().astype(np.uint8), 0), result.grid, overlay_density(result), 0
+    )
 
 
 def probability_maps(result: TileMap) -> np.ndarray:

@@ -6,8 +6,9 @@ busy; on a GPU the threads decode and classify while another's batch is on the d
 
 import math
 import time
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,10 +21,13 @@ from napari_lymphoma.base.progress import Progress, Step, silent
 from napari_lymphoma.base.threads import core_count, map_ahead
 from napari_lymphoma.features import cache
 from napari_lymphoma.features.devices import choose_device
-from napari_lymphoma.features.extractor import find_foreground, tile_positions
+from napari_lymphoma.features.extractor import LEAST_TISSUE, find_foreground, tile_positions
+from napari_lymphoma.features.imported import check_features, imported_spec, required_features
 from napari_lymphoma.features.quality import is_fat, slide_reference
+from napari_lymphoma.models.memory import hashed_number
 from napari_lymphoma.models.model import Model
-from napari_lymphoma.slides.grid import covered, plan_grid
+from napari_lymphoma.slides.grid import Grid, covered, plan_grid
+from napari_lymphoma.slides.scale import Scale
 from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.slides.tissue import Tissue, check_brightfield, extended
 
@@ -32,6 +36,9 @@ UPDATE_SECONDS = 0.5
 # A tile with less tissue than this is at the edge.
 INLAND = 0.9
 LEAST_WITHIN = 0.5
+ROWS_OF_A_FILE = 2048
+Choose = Callable[[np.ndarray], np.ndarray]
+"""Boxes -> the rows of those that are to be analysed."""
 
 
 class Within(NamedTuple):
@@ -50,6 +57,120 @@ def _block_side(total: int, device: str, cached: bool) -> int:
     return min(SMALL_BLOCK, max(1, math.isqrt(total // (2 * core_count()))))
 
 
+class _Plan(NamedTuple):
+    """The tiles to classify, and how to get their vectors."""
+
+    grid: Grid
+    scale: Scale
+    positions: np.ndarray
+    columns: dict[str, np.ndarray]
+    """Those of a `TileMap` that are known from the start."""
+    blocks: Iterator[np.ndarray]
+    read: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
+    """Rows -> their vectors, their faults, and whether each looks like fat."""
+    is_met: Callable[[], bool]
+    has_places: bool = True
+
+
+def _chosen(
+    boxes: np.ndarray, slide: Slide, model: Model, region: shapely.Geometry | None, within: Within | None
+) -> np.ndarray:
+    rows = np.arange(len(boxes))
+    if region is not None:
+        rows = rows[covered(boxes, region) > 0]
+    if within is not None:
+        rows = rows[covered(boxes[rows], within.outline) >= LEAST_WITHIN]
+        if not len(rows):
+            raise LymphomaError(f"No tile of {slide.name} lies mostly within {', '.join(within.classes)}.")
+    if not len(rows):
+        what = "white cell" if model.recipe.tiling.cells else "tissue"
+        where = slide.name if region is None else f"that part of {slide.name}"
+        raise LymphomaError(f"No {what} was found in {where}.")
+    return rows
+
+
+@contextmanager
+def _from_pixels(
+    slide: Slide,
+    model: Model,
+    choose: Choose,
+    tissue: Tissue | None,
+    device: str,
+    focus: Focus,
+    progress: Progress,
+) -> Iterator[_Plan]:
+    if slide.description.problem:  # Said before its size or scale, which mending would not help.
+        check_brightfield(slide)
+    grid, scale = plan_grid(slide, model.recipe.tiling)
+    check_brightfield(slide, progress)
+    tissue = extended(tissue, slide) if tissue else find_foreground(slide, grid, progress)
+    positions = tile_positions(grid, tissue)
+    positions = positions[choose(grid.boxes(positions))]
+    windows, total, reference = (
+        grid.windows(grid.boxes(positions)),
+        len(positions),
+        slide_reference(slide, tissue),
+    )
+    columns = {"is_edge": (tissue.coverage(windows) < INLAND) & (grid.span == 1)}
+
+    def read(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        measures, vectors = model.extractor.features(lambda: slide, store, windows[rows], device, total)
+        faults = model.quality.faults(measures, reference)
+        return vectors, faults, is_fat(measures, reference) & (faults == 0) & (grid.span == 1)
+
+    with model.extractor.cache(
+        slide.revision, grid.tile_width, grid.tile_height, slide.feature_folder
+    ) as store:
+        blocks = blocks_in_order(grid, positions, _block_side(total, device, store.count() >= total), focus)
+        yield _Plan(grid, scale, positions, columns, blocks, read, partial(model.memory.knows, slide))
+    cache.prune()
+
+
+def _from_feature_file(slide: Slide, model: Model, choose: Choose, tissue: Tissue | None) -> _Plan:
+    """Its tiles are as the other program cut them. Their quality is not judged, as it was not in training."""
+    assert model.imported
+    features = required_features(slide)
+    check_features(imported_spec(features), features.name, model.imported, "the model needs")
+    grid, positions = features.on_grid()
+    kept = choose(features.boxes)
+    if tissue and features.corners is not None:
+        kept = kept[extended(tissue, slide).coverage(features.boxes[kept]) >= LEAST_TISSUE]
+        if not len(kept):
+            raise LymphomaError(f"The tissue mask of {slide.name} leaves none of its tiles.")
+
+    def read(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return features.vectors(kept[rows]), np.zeros(len(rows), np.uint8), np.zeros(len(rows), bool)
+
+    columns = {"is_edge": np.zeros(len(kept), bool), "corners": features.boxes[kept, :2]}
+    blocks = iter(np.array_split(np.arange(len(kept)), 1 + len(kept) // ROWS_OF_A_FILE))
+    scale = slide.scale or Scale(model.recipe.tiling.mpp, model.recipe.tiling.mpp, "assumed")
+    is_met = hashed_number(features.signature()) in model.memory.met
+    return _Plan(
+        grid, scale, positions[kept], columns, blocks, read, lambda: is_met, features.corners is not None
+    )
+
+
+def _classified(model: Model, plan: _Plan, rows: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The rows, and their part of each of a `TileMap`'s columns."""
+    vectors, faults, looks_fat = plan.read(rows)
+    judged = model.head.judge(vectors)
+    calls, fat = model.with_fat(judged, looks_fat)
+    pooled = {"logits": judged.logits, "attention": judged.attention}
+    return rows, {
+        "positions": plan.positions[rows],
+        "probabilities": judged.probabilities.astype(np.float32),
+        "model_calls": calls.astype(np.int16),
+        "votes": judged.votes.astype(np.float16),
+        "embedding": judged.embedding,
+        "is_inherited": judged.is_inherited,
+        "is_fat": fat,
+        "faults": faults,
+        "overruled": np.zeros(len(rows), bool),
+        **{name: column[rows] for name, column in plan.columns.items()},
+        **{name: column.astype(np.float32) for name, column in pooled.items() if column is not None},
+    }
+
+
 def classify_tiles(
     slide: Slide,
     model: Model,
@@ -63,82 +184,47 @@ def classify_tiles(
     on_update: Callable[[TileMap], None] | None = None,
 ) -> TileMap:
     """What `analyse` does for a model that diagnoses."""
-    device = choose_device(device)
-    if slide.description.problem:  # Said before its size or scale, which mending would not help.
-        check_brightfield(slide)
-    grid, scale = plan_grid(slide, model.recipe.tiling)
-    check_brightfield(slide, progress)
-    tissue = extended(tissue, slide) if tissue else find_foreground(slide, grid, progress)
-    positions = tile_positions(grid, tissue)
-    if region is not None:
-        positions = positions[covered(grid.boxes(positions), region) > 0]
-    if within is not None:
-        positions = positions[covered(grid.boxes(positions), within.outline) >= LEAST_WITHIN]
-        if not len(positions):
-            raise LymphomaError(f"No tile of {slide.name} lies mostly within {', '.join(within.classes)}.")
-    if not len(positions):
-        what = "white cell" if model.recipe.tiling.cells else "tissue"
-        where = slide.name if region is None else f"that part of {slide.name}"
-        raise LymphomaError(f"No {what} was found in {where}.")
-
-    windows, total = grid.windows(grid.boxes(positions)), len(positions)
-    is_edge = (tissue.coverage(windows) < INLAND) & (grid.span == 1)
-    reference = slide_reference(slide, tissue)
-    about = Provenance(
-        slide=slide.name,
-        identity=slide.identity,
-        revision=slide.revision,
-        origin=slide.bounds[:2],
-        grid=grid,
-        scale=scale,
-        card=model.card,
-        calibration=model.head.calibration,
-        voters=tuple(spec.name for spec in model.recipe.classifiers),
-        complete=False,
-        within=within.classes if within else (),
-        within_edition=within.edition if within else "",
-        notes=slide.description.notes,
+    device, choose = (
+        choose_device(device),
+        partial(_chosen, slide=slide, model=model, region=region, within=within),
     )
-    store = model.extractor.cache(slide.revision, grid.tile_width, grid.tile_height, slide.feature_folder)
-
-    def work(rows: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """The rows, and their part of each of a `TileMap`'s columns."""
-        measures, vectors = model.extractor.features(lambda: slide, store, windows[rows], device, total)
-        judged = model.head.judge(vectors)
-        faults = model.quality.faults(measures, reference)
-        looks_fat = is_fat(measures, reference) & (faults == 0) & (grid.span == 1)
-        calls, fat = model.with_fat(judged, looks_fat)
-        return rows, {
-            "positions": positions[rows],
-            "probabilities": judged.probabilities.astype(np.float32),
-            "model_calls": calls.astype(np.int16),
-            "votes": judged.votes.astype(np.float16),
-            "embedding": judged.embedding,
-            "is_inherited": judged.is_inherited,
-            "is_fat": fat,
-            "is_edge": is_edge[rows],
-            "faults": faults,
-            "overruled": np.zeros(len(rows), bool),
-        }
-
-    columns: dict[str, np.ndarray] = {}
-    done = np.zeros(total, bool)
-    count, due = 0, 0.0
-    side = _block_side(total, device, cached=store.count() >= total)
-    with store, closing(map_ahead(work, blocks_in_order(grid, positions, side, focus))) as results:
-        for rows, parts in results:
+    with ExitStack() as stack:
+        if model.imported:
+            plan = _from_feature_file(slide, model, choose, tissue)
+        else:
+            plan = stack.enter_context(_from_pixels(slide, model, choose, tissue, device, focus, progress))
+        about = Provenance(
+            slide=slide.name,
+            identity=slide.identity,
+            revision=slide.revision,
+            origin=slide.bounds[:2],
+            grid=plan.grid,
+            scale=plan.scale,
+            card=model.card,
+            calibration=model.head.calibration,
+            voters=model.voters,
+            complete=False,
+            within=within.classes if within else (),
+            within_edition=within.edition if within else "",
+            notes=slide.description.notes,
+            has_places=plan.has_places,
+        )
+        columns: dict[str, np.ndarray] = {}
+        done, count, due = np.zeros(len(plan.positions), bool), 0, 0.0
+        for rows, parts in stack.enter_context(
+            closing(map_ahead(partial(_classified, model, plan), plan.blocks))
+        ):
             for name, part in parts.items():
                 if name not in columns:
-                    columns[name] = np.empty((total, *part.shape[1:]), part.dtype)
+                    columns[name] = np.empty((len(done), *part.shape[1:]), part.dtype)
                 columns[name][rows] = part
             done[rows] = True
             count += len(rows)
             if on_update and time.monotonic() >= due:
                 on_update(TileMap(about, **{name: column[done] for name, column in columns.items()}))
                 due = time.monotonic() + UPDATE_SECONDS
-            progress(Step("Analysing", count, total))
-    cache.prune()
-    about = about.model_copy(
-        update={"complete": region is None and within is None, "is_met": model.memory.knows(slide)}
+            progress(Step("Analysing", count, len(done)))
+    return TileMap(
+        about.model_copy(update={"complete": region is None and within is None, "is_met": plan.is_met()}),
+        **columns,
     )
-    return TileMap(about, **columns)

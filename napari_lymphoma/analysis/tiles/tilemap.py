@@ -12,6 +12,7 @@ from napari_lymphoma.analysis.tiles.findings import (
     Findings,
     Region,
     leaning_text,
+    new_site_text,
     place_name,
 )
 from napari_lymphoma.analysis.tiles.judged import JudgedTiles
@@ -26,6 +27,7 @@ from napari_lymphoma.models.calibration import (
     call_name,
 )
 from napari_lymphoma.models.card import Card
+from napari_lymphoma.models.pooling import tile_shares
 from napari_lymphoma.models.verdict import SlideTiles, TileRegion, judge_slide
 from napari_lymphoma.slides.grid import Grid
 from napari_lymphoma.slides.scale import Scale
@@ -56,6 +58,10 @@ class Provenance(Record):
     """The classes of a tissue map that the analysis was kept to."""
     within_edition: str = ""
     """Which map that was."""
+    site: str | None = None
+    """Where the slide is from, which decides the thresholds that it is judged by."""
+    has_places: bool = True
+    """False for a feature file with no coords, whose tiles are only laid out in rows."""
     guesses: bool = False
     """The user has asked to see what the model would say of unfamiliar tissue."""
 
@@ -88,6 +94,12 @@ class TileMap(JudgedTiles):
         An index into `features.quality.FAULTS`; 0 is a good tile.
     overruled : ndarray
         Tiles that the user has included despite their fault.
+    logits : ndarray or None
+        Tile x class, from a model that learned from whole cases. The slide's answer pools these.
+    attention : ndarray or None
+        The log of each tile's weight in that pool, from an attention model. See `say`.
+    corners : ndarray or None
+        (x, y) of a feature file's tiles, which need not lie exactly on the grid.
 
     Examples
     --------
@@ -113,6 +125,35 @@ class TileMap(JudgedTiles):
     is_edge: np.ndarray
     faults: np.ndarray
     overruled: np.ndarray
+    logits: np.ndarray | None = None
+    attention: np.ndarray | None = None
+    corners: np.ndarray | None = None
+
+    @cached_property
+    def boxes(self) -> np.ndarray:
+        """(x, y, width, height) of each tile, in level-0 pixels."""
+        boxes = self.grid.boxes(self.positions)
+        return boxes if self.corners is None else np.c_[self.corners, boxes[:, 2:]]
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        """The model's, as it holds for this slide's site."""
+        return self.about.calibration.for_site(self.about.site)
+
+    @cached_property
+    def say(self) -> np.ndarray:
+        """Each tile's share in the slide's answer. Without attention it is by area; fat and unjudged tiles have none."""
+        shares, is_voting = np.zeros(len(self)), self.is_judged & ~self.is_fat
+        if is_voting.any():
+            shares[is_voting] = tile_shares(
+                self.mm2[is_voting], None if self.attention is None else self.attention[is_voting]
+            )
+        return shares
+
+    @property
+    def relative_say(self) -> np.ndarray:
+        """As `say`, where 1 is the average of the tiles that have any."""
+        return np.asarray(self.say * np.count_nonzero(self.say))
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -127,7 +168,9 @@ class TileMap(JudgedTiles):
     @cached_property
     def calls(self) -> np.ndarray:
         """Each tile's answer: a class index, or -1 for uncertain, -2 for unfamiliar and -3 for excluded."""
-        return np.where((self.faults > 0) & ~self.overruled, EXCLUDED, self.model_calls)
+        return np.where(
+            (self.faults > 0) & ~self.overruled, EXCLUDED, self.calibration.tile.allowing(self.model_calls)
+        )
 
     @cached_property
     def is_guessed(self) -> np.ndarray:
@@ -193,6 +236,30 @@ class TileMap(JudgedTiles):
             return self
         return replace(self, about=self.about.model_copy(update={"guesses": shown}))
 
+    def at_site(self, site: str | None) -> Self:
+        """The same result, for a slide from that site.
+
+        Parameters
+        ----------
+        site : str or None
+            One that the model has not met is judged by the thresholds that were found by site.
+            So is None, if the model knows several.
+
+        Returns
+        -------
+        TileMap
+
+        Examples
+        --------
+        >>> result.at_site("Leeds").about.site
+        'Leeds'
+        """
+        return (
+            self
+            if site == self.about.site
+            else replace(self, about=self.about.model_copy(update={"site": site}))
+        )
+
     def _placed(self, region: TileRegion, whole: Box) -> Region:
         box = _bounding(self.boxes[region.rows])
         return Region(region.label, float(self.mm2[region.rows].sum()), box, place_name(box, whole))
@@ -211,9 +278,9 @@ class TileMap(JudgedTiles):
         areas = self.boxes[:, 2:].prod(1) / (self.grid.tile_width * self.grid.tile_height)
         # Glass makes a tile unfamiliar, which says next to nothing about the tissue of a thin biopsy.
         areas[self.is_edge & (self.calls == UNFAMILIAR)] *= EDGE_WEIGHT
-        positions = self.positions if self.grid.span == 1 else None
-        tiles = SlideTiles(self.probabilities, self.calls, self.is_fat, self.is_inherited, areas, positions)
-        answer = judge_slide(self.about.calibration, tiles)
+        positions = self.positions if self.grid.span == 1 and self.about.has_places else None
+        columns = self.probabilities, self.calls, self.is_fat, self.is_inherited, areas, positions
+        answer = judge_slide(self.calibration, SlideTiles(*columns, self.logits, self.attention))
 
         regions = []
         if answer.regions:
@@ -221,8 +288,8 @@ class TileMap(JudgedTiles):
             regions = sorted(
                 (self._placed(each, whole) for each in answer.regions), key=lambda each: -each.mm2
             )
-        evidence = self.about.calibration.evidence if answer.has_evidence else None
-        return Findings(self.about.card, evidence, answer.verdict, self._shares(), tuple(regions))
+        site_text = new_site_text(self.about.calibration, self.about.site)
+        return Findings(self.about.card, answer, self._shares(), tuple(regions), site_text)
 
     @property
     def call(self) -> str:
@@ -318,7 +385,10 @@ class TileMap(JudgedTiles):
             return f"Unfamiliar: a mere guess is {self.classes[self.leading[row]]}"
         if self.calls[row] == UNFAMILIAR:
             return "Fat: it casts no vote" if self.is_fat[row] else "Unfamiliar: unlike the training tissue"
-        return leaning_text(self.calls[row], self.probabilities[row], self.classes)
+        text = leaning_text(self.calls[row], self.probabilities[row], self.classes)
+        if self.attention is None or not self.say[row]:
+            return text
+        return f"{text}; attention {self.relative_say[row]:.1f} times the average"
 
     def caption(self, row: int) -> str:
         """A word or two on one tile, to go under its picture."""

@@ -7,7 +7,7 @@ from napari_lymphoma.features.dense.extractor import DenseExtractor
 from napari_lymphoma.features.dense.stain import STAIN_WIDTH
 from napari_lymphoma.features.encoder import Encoder
 from napari_lymphoma.features.specs import FoundationSpec, TimmSpec
-from napari_lymphoma.models.archive import FORMAT_VERSION, INDEX, pack, read_arrays, read_entry
+from napari_lymphoma.models.container import FORMAT_VERSION, INDEX, pack, read_arrays, read_entry
 from napari_lymphoma.models.tissue_map.card import TissueCard
 from napari_lymphoma.models.tissue_map.head import TissueHead
 from napari_lymphoma.models.tissue_map.model import TissueModel

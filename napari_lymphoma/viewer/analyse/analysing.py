@@ -36,9 +36,9 @@ def _encoder(model: Model) -> object:
     return model.extractor.identity, model.recipe.tiling
 
 
-def _summed_up(result: TileMap, guesses: bool) -> TileMap:
+def _summed_up(result: TileMap, state: SlideState) -> TileMap:
     """Findings are cached, so working them out on a worker keeps that off the GUI thread."""
-    result = result.with_guesses(guesses)
+    result = result.with_guesses(state.guesses).at_site(state.entry.site)
     _ = result.findings
     return result
 
@@ -113,7 +113,7 @@ class Analysing:
         def work(run: Run) -> TileMap | None:
             self._jobs.queue.wait()
             found = state.project.result(slide, wanted) or state.project.result(slide, wanted, whole=False)
-            return found and _summed_up(found, state.guesses)
+            return found and _summed_up(found, state)
 
         def done(found: TileMap | None) -> None:
             encoded = self._encoded.get(state)
@@ -174,12 +174,12 @@ class Analysing:
                 device=device,
                 progress=run,
                 focus=lambda: self._focus() if self._slides.active is state else None,
-                on_update=lambda so_far: run.post(show, _summed_up(so_far, state.guesses)),
+                on_update=lambda so_far: run.post(show, _summed_up(so_far, state)),
             )
             if earlier and earlier.overruled.any() and np.array_equal(earlier.positions, result.positions):
                 result = result.overruling(earlier.overruled)
                 run.post(self._save, state, result)
-            return _summed_up(result, state.guesses)
+            return _summed_up(result, state)
 
         def done(result: TileMap) -> None:
             self._end(state)

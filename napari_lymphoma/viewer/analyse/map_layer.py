@@ -1,4 +1,4 @@
-"""The Map layer: the active slide's result, as the leading class or as one probability."""
+"""The Map layer: the active slide's result, as the leading class, one probability or the attention."""
 
 from functools import partial
 from typing import Any
@@ -26,8 +26,10 @@ class MapLayer:
 
     @property
     def shown_class(self) -> str | None:
-        """The class whose probability is shown; None for the leading class."""
+        """The class whose probability is shown, or `layers.ATTENTION`; None for the leading class."""
         result = self._slides.active.result if self._slides.active else None
+        if result and self._class == layers.ATTENTION:
+            return None if result.attention is None else self._class
         return self._class if result and self._class in result.classes else None
 
     def show_class(self, name: str | None) -> None:

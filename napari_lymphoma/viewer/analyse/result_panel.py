@@ -3,7 +3,7 @@
 from magicgui.widgets import CheckBox, Slider
 
 from napari_lymphoma.analysis.tiles.findings import UNFAMILIAR_MEANS
-from napari_lymphoma.analysis.tiles.overlay import legend
+from napari_lymphoma.analysis.tiles.overlay import ATTENTION_MEANS, legend
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.models.calibration import UNFAMILIAR
 from napari_lymphoma.viewer.analyse.export_dialog import ask_export
@@ -37,6 +37,8 @@ class ResultPanel(Panel):
         self._slides, self._models = workspace.slides, workspace.models
         self._canvas, self._feature = canvas, feature
         self.verdict, self.details, self.scale, self.readout = text(bold=True), text(), text(), text()
+        self._catalogue, self.of_case = workspace.catalogue, text()
+        self.of_case.setStyleSheet("border-left: 4px solid gray; padding: 4px")
         self.whole = button("Back to the whole slide's result", self._show_whole)
         self.go_to_region = button("Go to that region", self._go_to_region)
         self.shown = Choice()
@@ -56,7 +58,7 @@ class ResultPanel(Panel):
         self.leave_mapping = button("Show the diagnosis instead", workspace.purpose.leave_mapping)
         self._mapping = column(text(MAPPING), self.leave_mapping)
         self.lay_out(
-            self._mapping, self.verdict, self.whole, self.guesses, self.details, self.go_to_region,
+            self._mapping, self.verdict, self.whole, self.guesses, self.details, self.go_to_region, self.of_case,
             self._map_form, self.scale, self.legend, self.outline, self.overrule,
             self.readout,
         )  # fmt: skip
@@ -72,6 +74,7 @@ class ResultPanel(Panel):
         self.follow(
             self._show_readout, canvas.viewer.cursor.events.position, canvas.overlays.visibility_changed
         )
+        self.follow(self._show_case, workspace.catalogue.entries_changed)
         self.follow(self._show_whether_on, canvas.overlays.visibility_changed)
         self._show()
 
@@ -80,6 +83,7 @@ class ResultPanel(Panel):
         self._mapping.setVisible(bool(state and state.is_mapping))
         self.export.setEnabled(bool(state and result and not state.is_busy))
         self._show_words(state, result)
+        self._show_case()
         self._show_legend(result)
         self.guesses.visible = bool(result and ((result.calls == UNFAMILIAR) & ~result.is_fat).any())
         self.outline.visible = self.overrule.visible = bool(result and result.faults.any())
@@ -87,6 +91,24 @@ class ResultPanel(Panel):
         show_value(self.outline, self._feature.exclusions.shown)
         show_value(self.overrule, bool(result and result.overruled.any()))
         self.readout.setText("")
+
+    def _show_case(self) -> None:
+        state, result = self._slides.active, self._slides.shown_diagnosis
+        answered = self._catalogue.answers.get(state.identity) if state else None
+        if (
+            state
+            and result
+            and answered
+            and answered.case
+            and answered.case.card.identity == result.model_identity
+        ):
+            case = answered.case
+            say(
+                self.of_case,
+                f"Case {state.entry.case}, from {case.basis}: {case.answer} {case.evidence_text}",
+            )
+        else:
+            say(self.of_case, "")
 
     def _show_words(self, state: SlideState | None, result: TileMap | None) -> None:
         say(self.verdict, result.answer if result else "")
@@ -113,8 +135,15 @@ class ResultPanel(Panel):
         self._map_form.setVisible(bool(result and (result.is_judged | result.is_guessed).any()))
         self._show_whether_on()
         each = [(f"the probability of {name}", name) for name in (result.classes if result else ())]
+        if result and result.attention is not None:
+            each.insert(0, ("attention: where it looked", layers.ATTENTION))
         self.shown.offer([("the leading class", LEADING), *each], shown or LEADING)
-        say(self.scale, f"Black is 0%, and the full colour of {shown} is 100%." if shown else "")
+        scale = (
+            ATTENTION_MEANS
+            if shown == layers.ATTENTION
+            else f"Black is 0%, and the full colour of {shown} is 100%."
+        )
+        say(self.scale, scale if shown else "")
         entries = legend(result, self._models.colours()) if result else []
         rows = [[entry.caption, f"{entry.mm2:.3g}", str(entry.tiles.sum())] for entry in entries]
         is_coloured = result and result.is_judged.any() and not shown

@@ -11,6 +11,7 @@ from shapely import affinity
 from napari_lymphoma.analysis.tiles.heatmap import heat_colours
 from napari_lymphoma.analysis.tiles.overlay import (
     Colours,
+    attention_image,
     class_colours,
     overlay_density,
     overlay_image,
@@ -38,6 +39,8 @@ NOMINAL_MPP = 0.5
 TISSUE, MAP, TISSUE_MAP, GRADCAM, EXCLUDED, LABELS, REGIONS, SELECTION = ROLES = (
     "Tissue mask", "Map", "Tissue map", "Grad-CAM", "Excluded", "Labels", "Regions", "Selected tiles",
 )  # fmt: skip
+ATTENTION = "\0attention"
+"""In place of a class, which cannot have this name."""
 UNLABELLED_COLOUR = "#ffffff"
 NO_PROBABILITY = (25, 25, 25)
 PROBABILITY_OPACITY = 0.8
@@ -116,10 +119,12 @@ def _probability_image(result: TileMap, name: str, colour: str) -> np.ndarray:
 
 
 def map_layer(result: TileMap, colours: Colours | None, mpp: Pair, shown: str | None = None) -> LayerData:
-    """The leading class of each tile or, if one is `shown`, that class's probability."""
+    """The leading class of each tile or, if one is `shown`, that class's probability; or the `ATTENTION`."""
     grid = result.grid
     place = placed((grid.x, grid.y), np.divide(grid.step, overlay_density(result)), mpp)
-    if shown:
+    if shown == ATTENTION:
+        image = attention_image(result)
+    elif shown:
         image = _probability_image(result, shown, class_colours(result.classes, colours)[shown])
     else:
         image = overlay_image(result, colours)

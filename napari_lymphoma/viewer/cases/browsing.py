@@ -22,6 +22,7 @@ class Browsing:
         self._from_list: list[str] = []
         """Those that were opened from the list, the latest last."""
         self._slides.active_changed.connect(self._on_active)
+        self._slides.asked_for.connect(self.open)
         workspace.catalogue.project_changed.connect(self._on_active)
         for key, step in ((NEXT_KEY, self.next), (PREVIOUS_KEY, self.previous)):
             canvas.keys.bind(key, step, lambda: listing.rows, while_typing=True)

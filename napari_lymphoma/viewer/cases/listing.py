@@ -24,12 +24,18 @@ class Row:
     model: str
     answer: str
     status: str
+    case_answer: str = ""
+    """If its case has several slides of the model's stain."""
 
     @property
     def words(self) -> str:
         entry = self.entry
         facts = entry.case, entry.name, entry.stain, entry.diagnosis, entry.site, entry.note
-        return " ".join(filter(None, [*facts, self.answer, self.status])).casefold().replace("&", "")
+        return (
+            " ".join(filter(None, [*facts, self.answer, self.case_answer, self.status]))
+            .casefold()
+            .replace("&", "")
+        )
 
 
 ORDERS: dict[str, Callable[[Row], str | None]] = {
@@ -38,7 +44,7 @@ ORDERS: dict[str, Callable[[Row], str | None]] = {
     "Stain": lambda row: row.entry.stain,
     "Diagnosis": lambda row: row.entry.diagnosis,
     "Site": lambda row: row.entry.site,
-    "Model's answer": lambda row: row.answer,
+    "Model's answer": lambda row: row.case_answer or row.answer,
     "Status": lambda row: str(STATUSES.index(row.status)),
 }
 
@@ -122,8 +128,8 @@ class Listing:
 
     def _row(self, entry: Entry) -> Row:
         model = entry.shown_model(self._catalogue.current)
-        answer = entry.answer(model)
-        return Row(entry, model, answer.text if answer else "", self._status(entry, model))
+        answer, of_case = self._catalogue.answers[entry.identity]
+        return Row(entry, model, answer, self._status(entry, model), of_case.short if of_case else "")
 
     def _passes(self, row: Row) -> bool:
         has_status = self.only in (ALL, row.status) or (self.only == NOT_REVIEWED and not row.entry.reviewed)

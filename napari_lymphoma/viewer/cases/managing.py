@@ -1,11 +1,13 @@
 """Opening and making projects, and adding, finding and removing their slides."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.text import counted
 from napari_lymphoma.batch.inputs import find_inputs
+from napari_lymphoma.formats.data_set import lists_files
 from napari_lymphoma.project.opening import copy_project, open_project
 from napari_lymphoma.viewer.cases.listing import Listing
 from napari_lymphoma.viewer.state.jobs import Run
@@ -43,7 +45,7 @@ class Managing:
         def work(run: Run) -> tuple[str, bool]:
             errors: list[LymphomaError] = []
             before = len(project.slides())
-            found = project.add(find_inputs(inputs), progress=run, on_error=errors.append)
+            found = project.add(find_inputs(inputs, with_features=True), progress=run, on_error=errors.append)
             new = len(project.slides()) - before
             lines = [f"Added {counted(new, 'slide')} to Cases."]
             lines += [f"Already there, perhaps under another name: {len(found) - new}."] * (len(found) > new)
@@ -52,13 +54,18 @@ class Managing:
 
         self.task.start(work, self._report, self._refresh)
 
-    def add_table(self, path: Path) -> None:
+    def add_table(self, path: Path, review: Callable[[], object] | None = None) -> None:
+        """`review` is called in place of adding, if its cases have to be matched to the slides."""
         project = self._catalogue.project
 
-        def work(run: Run) -> tuple[str, bool]:
+        def work(run: Run) -> tuple[str, bool] | None:
+            if review and not lists_files(path):
+                return None
             return " ".join([f"Read {path.name}.", *project.add_table(path, run)]), False
 
-        self.task.start(work, self._report, self._refresh)
+        self.task.start(
+            work, lambda found: self._report(found) if found else review and review(), self._refresh
+        )
 
     def _report(self, outcome: tuple[str, bool]) -> None:
         self._messages.tell(*outcome)

@@ -11,6 +11,7 @@ from napari_lymphoma.project.recent import recent_projects
 from napari_lymphoma.viewer.cases.feature import Cases
 from napari_lymphoma.viewer.state.workspace import Workspace
 from napari_lymphoma.viewer.widgets import dialogs
+from napari_lymphoma.viewer.widgets.archive.review import SPREADSHEETS, ask_for_archive, review_archive
 
 
 def _add(menu: QMenu, caption: str, action: Callable[[], object]) -> None:
@@ -26,7 +27,7 @@ def _menu_button(caption: str, parent: QWidget) -> QPushButton:
 class Menus:
     def __init__(self, parent: QWidget, workspace: Workspace, feature: Cases) -> None:
         self._parent, self._catalogue, self._jobs = parent, workspace.catalogue, workspace.jobs
-        self._managing, self._browsing = feature.managing, feature.browsing
+        self._managing, self._browsing, self._workspace = feature.managing, feature.browsing, workspace
         self.project_button, self.slides_button = (
             _menu_button("Project", parent),
             _menu_button("Slides", parent),
@@ -35,6 +36,7 @@ class Menus:
         menu = self.slides_button.menu()
         _add(menu, "Add slides…", self.add_slides)
         _add(menu, "Add a folder of slides…", self.add_folder)
+        _add(menu, "Add an archive…", partial(ask_for_archive, parent, workspace))
         _add(menu, "Add a spreadsheet of cases…", self.add_table)
         _add(menu, "Find moved slides…", self.find_moved)
         menu.addSeparator()
@@ -84,8 +86,8 @@ class Menus:
             self._managing.add([folder])
 
     def add_table(self) -> None:
-        if path := dialogs.ask_path(self._parent, "Add a spreadsheet", "open", "Tables (*.csv *.tsv *.txt)"):
-            self._managing.add_table(path)
+        if path := dialogs.ask_path(self._parent, "Add a spreadsheet", "open", SPREADSHEETS):
+            self._managing.add_table(path, partial(review_archive, self._parent, self._workspace, path, None))
 
     def find_moved(self) -> None:
         if folder := dialogs.ask_path(self._parent, "Folder to look in", "folder"):

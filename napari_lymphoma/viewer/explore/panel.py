@@ -3,6 +3,7 @@
 from napari_lymphoma.viewer.canvas.canvas import Canvas
 from napari_lymphoma.viewer.explore.cloud_panel import CloudPanel
 from napari_lymphoma.viewer.explore.gradcam import GradCamLayer
+from napari_lymphoma.viewer.explore.similar_panel import SimilarPanel
 from napari_lymphoma.viewer.explore.tile_panel import TilePanel
 from napari_lymphoma.viewer.state.workspace import Workspace
 from napari_lymphoma.viewer.widgets.gallery import GalleryPanel
@@ -15,7 +16,15 @@ class ExplorePanel(Panel):
         self._slides = workspace.slides
         self.cloud, self.tile = CloudPanel(workspace, canvas), TilePanel(workspace, gradcam)
         self.review, self.caution = GalleryPanel(workspace, canvas.camera), text()
-        self.tabs = tabs({"t-SNE": self.cloud, "Tile and Grad-CAM": self.tile, "Review": self.review})
+        self.similar = SimilarPanel(workspace)
+        self.tabs = tabs(
+            {
+                "t-SNE": self.cloud,
+                "Tile and Grad-CAM": self.tile,
+                "Review": self.review,
+                "Similar": self.similar,
+            }
+        )
         self.lay_out(self.caution, self.tabs)
         self.follow(self._show_caution, self._slides.result_changed)
         self._show_caution()

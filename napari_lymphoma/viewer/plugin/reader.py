@@ -6,20 +6,25 @@ from pathlib import Path
 from typing import Any
 
 import napari
+import numpy as np
 from napari.utils.notifications import show_error, show_info
 
-from napari_lymphoma.analysis.tiles.overlay import class_colours
+from napari_lymphoma.analysis.tiles.overlay import attention_heat, class_colours
 from napari_lymphoma.analysis.tissue_map.picture import fitted, overlay_picture, tissue_colours
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.formats import maps, tissue_map_file
 from napari_lymphoma.formats.annotation_files import read_annotations
+from napari_lymphoma.formats.archive.case_table import spreadsheets_in
+from napari_lymphoma.formats.data_set import table_of_cases
 from napari_lymphoma.formats.table import is_tile_table, read_tiles
 from napari_lymphoma.formats.tilemap_file import SUFFIX, load_tilemap
 from napari_lymphoma.formats.tissue_exports import TISSUE_KIND
+from napari_lymphoma.project.index import Entry
 from napari_lymphoma.project.opening import is_project, open_project
 from napari_lymphoma.reports.result_files import SUMMARY, TILEMAP, TISSUE_MAP
 from napari_lymphoma.reports.result_folder import recover_result
 from napari_lymphoma.slides import samples
+from napari_lymphoma.slides.feature_file import is_feature_file
 from napari_lymphoma.slides.opening import SUFFIXES as SLIDE_SUFFIXES
 from napari_lymphoma.slides.opening import dicom_series, open_slide
 from napari_lymphoma.slides.source import Box
@@ -29,6 +34,7 @@ from napari_lymphoma.viewer.canvas.qt_window import main_window
 from napari_lymphoma.viewer.plugin.assembly import Plugin, plugin_for
 from napari_lymphoma.viewer.state.jobs import wait_for
 from napari_lymphoma.viewer.widgets import dialogs
+from napari_lymphoma.viewer.widgets.archive.review import review_archive
 
 NOMINAL_SCALE = layers.NOMINAL_MPP, layers.NOMINAL_MPP
 ANNOTATION_SUFFIXES = (".geojson", ".json", ".xml")
@@ -82,6 +88,8 @@ def _map(stored: maps.StoredMap, mpp: tuple[float, float]) -> list[LayerData]:
             palette = [*tissue_colours(stored.names[:-1]).values(), "transparent"]
         features = {"answer": ["glass", *stored.names]}
         return [layers.labels_layer(stored.values[0], "Classes", palette, place, features=features)]
+    if stored.kind == "attention":
+        return [layers.gradcam_layer(attention_heat(np.nan_to_num(stored.values[0])), place, "Attention")]
     found = [
         layers.gradcam_layer(values, place, f"Grad-CAM ({name})")
         if stored.kind == "gradcam"
@@ -109,12 +117,32 @@ def _is_folder_of_slides(path: Path) -> bool:
     return path.is_dir() and not _result_in(path) and len(dicom_series(path)) != 1
 
 
+def _archives_table(folder: Path) -> Path | None:
+    tables = [path for path in spreadsheets_in(folder) if table_of_cases(path)]
+    return tables[0] if len(tables) == 1 else None
+
+
+def _show_added(plugin: Plugin, entries: list[Entry]) -> None:
+    slides = plugin.workspace.slides
+    for entry in entries:
+        if state := slides.find(entry.identity):  # It was opened without its features.
+            slides.close(state)
+        slides.asked_for.emit(entry.identity)
+
+
 def read_layers(path: Path) -> list[LayerData]:
     plugin = _plugin()
     if is_project(path):
         return _open_project(path, plugin)
     if plugin and wait_for(partial(_is_folder_of_slides, path)):
-        plugin.cases.managing.add([path])
+        window = main_window(plugin.canvas.viewer)
+        if window and (table := wait_for(partial(_archives_table, path))):
+            review_archive(window, plugin.workspace, table, path)
+        else:
+            plugin.cases.managing.add([path])
+        return []
+    if plugin and is_feature_file(path):  # Its slide may be in the project already.
+        plugin.workspace.catalogue.change(lambda project: project.add([path]), partial(_show_added, plugin))
         return []
     slide = plugin.canvas.slides.newest if plugin else None
     return wait_for(partial(_layers_of, path, layers.display_mpp(slide) if slide else NOMINAL_SCALE))
@@ -156,7 +184,11 @@ def is_ours(path: Path) -> bool:
     suffix = path.suffix.lower()
     if suffix == ".csv":
         return is_tile_table(path)
-    return path.is_dir() or suffix in (*SLIDE_SUFFIXES, *ANNOTATION_SUFFIXES, SUFFIX, tissue_map_file.SUFFIX)
+    return (
+        path.is_dir()
+        or is_feature_file(path)
+        or suffix in (*SLIDE_SUFFIXES, *ANNOTATION_SUFFIXES, SUFFIX, tissue_map_file.SUFFIX)
+    )
 
 
 def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[LayerData]] | None:

@@ -63,6 +63,8 @@ def _export(plugin: Plugin, state: SlideState, roles: set[str], path: Path) -> C
         return partial(write_case_report, slide, models.model, result, path, colours, models.device)
     if roles == {layers.GRADCAM} and plugin.gradcam.heatmap:
         return partial(maps.write_heatmap, result, plugin.gradcam.heatmap, path)
+    if plugin.analyse.map.shown_class == layers.ATTENTION:
+        return partial(maps.write_attention_map, result, path)
     write = maps.write_probability_map if plugin.analyse.map.shown_class else maps.write_class_map
     return partial(write, result, path)
 

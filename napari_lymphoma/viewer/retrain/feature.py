@@ -1,6 +1,7 @@
 """The controllers and layers of the Retrain dock. They work whether or not it is open."""
 
 from napari_lymphoma.viewer.canvas.canvas import Canvas
+from napari_lymphoma.viewer.retrain.archive.learning import Learning
 from napari_lymphoma.viewer.retrain.imports import Imports
 from napari_lymphoma.viewer.retrain.label_layer import LabelLayer
 from napari_lymphoma.viewer.retrain.shelf import Shelf
@@ -16,5 +17,6 @@ class Retrain:
         self.tools = LabelTools(workspace, canvas, self.labels)
         self.imports = Imports(workspace, canvas)
         self.teaching = Teaching(workspace)
+        self.learning = Learning(workspace, self.teaching.task)
         self.shelf = Shelf(workspace)
         self.tissue = MapTissue(workspace, canvas)

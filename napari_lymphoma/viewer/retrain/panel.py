@@ -3,6 +3,7 @@
 from qtpy.QtWidgets import QStackedWidget
 
 from napari_lymphoma.viewer.canvas.canvas import Canvas
+from napari_lymphoma.viewer.retrain.archive.panel import ArchivePanel
 from napari_lymphoma.viewer.retrain.feature import Retrain
 from napari_lymphoma.viewer.retrain.label_panel import LabelPanel
 from napari_lymphoma.viewer.retrain.models_panel import ModelsPanel
@@ -18,8 +19,8 @@ from napari_lymphoma.viewer.widgets.parts import Panel, Tools, column, tabs, tex
 MEANINGS = {
     MAP_TISSUE: "Where is what? Paint a few strokes on this slide, and get follicles, paracortex, fat or "
     "any tissue that you name, with their areas. It follows as you draw.",
-    DIAGNOSE: "What is this case? Label cases or regions from many patients, and train a model that offers "
-    "a subtype for new ones.",
+    DIAGNOSE: "What is this case? Give it your archive and its spreadsheet, or label regions from many patients, and train "
+    "a model that offers a subtype for new ones.",
 }
 
 
@@ -34,8 +35,15 @@ class RetrainPanel(Panel):
         self.train = TrainPanel(workspace, canvas.viewer, feature.teaching)
         self.next = GalleryPanel(workspace, canvas.camera, only=NEXT)
         self.models = ModelsPanel(workspace, feature.shelf)
+        self.archive = ArchivePanel(workspace, canvas.viewer, feature.learning)
         self.tabs = tabs(
-            {"Label": self.label, "Train": self.train, "Label next": self.next, "Models": self.models}
+            {
+                "Label": self.label,
+                "Train": self.train,
+                "Label next": self.next,
+                "Models": self.models,
+                "Archive": self.archive,
+            }
         )
 
         self.draw = DrawPanel(workspace, canvas, feature.tissue, feature.tools, feature.imports)

@@ -18,6 +18,7 @@ from napari_lymphoma.viewer.state.jobs import Run
 from napari_lymphoma.viewer.state.slides import SlideState
 from napari_lymphoma.viewer.state.workspace import Workspace
 
+USE_ARCHIVE = "To learn from diagnoses alone, the Archive tab does better."
 NO_DATA = "Label some tiles, or tick something to train on, first."
 
 
@@ -90,6 +91,8 @@ class Teaching:
         def work(run: Run) -> Inventory:
             data = gather()
             sources, notes = tuple(data.sources), data.notes
+            if any(source.key == training_data.DIAGNOSES and source.ticked for source in sources):
+                notes.append(USE_ARCHIVE)
             if sources != self.inventory.sources:
                 run.post(show, Inventory(sources, note="Counting tiles…"))
             try:

@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import Any
 
 from magicgui.widgets import CheckBox, LineEdit
-from qtpy.QtCore import Qt, QUrl
-from qtpy.QtWidgets import QListWidget, QListWidgetItem, QTextBrowser
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QListWidget, QListWidgetItem
 
-from napari_lymphoma.features import foundation
 from napari_lymphoma.models.card import Card
 from napari_lymphoma.reports.evaluation_report import plot_losses
 from napari_lymphoma.training.recipes import recipe_names
+from napari_lymphoma.viewer.retrain.report_window import ReportWindow
 from napari_lymphoma.viewer.retrain.teaching import Teaching
 from napari_lymphoma.viewer.state.workspace import Workspace
 from napari_lymphoma.viewer.widgets import dialogs
@@ -67,10 +67,7 @@ class TrainPanel(Panel):
         self.evaluate = button("Evaluate…", self._evaluate, "Cross-validate on this data, and write a report")
         self.progress, self.losses = ProgressRow(teaching.task), Plot(viewer, 140, "constrained")
         self.outcome, self.confusion, self._confusion_means = text(), Table(), text()
-        self.report = QTextBrowser(
-            self, windowTitle="Evaluation", styleSheet="background: white; color: black"
-        )
-        self.report.setWindowFlag(Qt.WindowType.Window)
+        self.report = ReportWindow(self)
         self._forms = form(self.start, self.name), form(self.recipe)
         self.lay_out(
             row("Train on", None, self.tick_all, self.add_folder),
@@ -86,7 +83,7 @@ class TrainPanel(Panel):
         self.follow(self._on_entries, self._catalogue.entries_changed)
         self.follow(self._show_inventory, teaching.inventory_changed)
         self.follow(self._show_progress, teaching.task.changed)
-        self.follow(self._show_report, teaching.evaluated)
+        self.follow(self.report.show_report, teaching.evaluated)
         self.follow(self._show_model, self._models.changed, self._catalogue.models_changed)
         self._on_recipe(NO_RECIPE)
         self._show_inventory()
@@ -151,30 +148,18 @@ class TrainPanel(Panel):
         )
         self.start.enabled = self.keep.enabled = chosen == NO_RECIPE
 
-    def _agrees_to_download(self) -> bool:
-        recipe = self.recipe.value
-        if recipe not in foundation.FOUNDATIONS or foundation.local_folder(recipe):
-            return True
-        return dialogs.confirm(self, foundation.licence_notice(recipe), "Download")
-
     def _retrain(self) -> None:
-        if self._agrees_to_download():
+        if dialogs.agrees_to_download(self, self.recipe.value):
             self.losses.hide()
             self._start_is_chosen = True  # The next run starts where this one did, and not from its result.
             self._teaching.retrain(self.start.value, self.recipe.value, self.keep.value, self.name.value)
             self.name.value = ""
 
     def _evaluate(self) -> None:
-        if self._agrees_to_download() and (
+        if dialogs.agrees_to_download(self, self.recipe.value) and (
             folder := dialogs.ask_path(self, "Folder for the report", "folder")
         ):
             self._teaching.evaluate(self.start.value, self.recipe.value, folder)
-
-    def _show_report(self, path: Path) -> None:
-        self.report.setSource(QUrl.fromLocalFile(str(path)))
-        self.report.reload()
-        self.report.resize(1040, 700)
-        self.report.show()
 
     def _show_progress(self) -> None:
         task = self._teaching.task

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from psygnal import Signal
 
 from napari_lymphoma.models.card import Card
+from napari_lymphoma.project.answers import Answered, read_answers
 from napari_lymphoma.project.index import Entry
 from napari_lymphoma.project.opening import open_project
 from napari_lymphoma.project.project import Project
@@ -17,6 +18,7 @@ from napari_lymphoma.viewer.state.jobs import Queue
 
 class _Reading(NamedTuple):
     entries: dict[str, Entry]
+    answers: dict[str, Answered]
     classes: dict[str, str]
     cards: dict[str, Card]
     current: str
@@ -30,7 +32,12 @@ def _read(project: Project) -> _Reading:
     maps = project.tissue_maps
     chosen = maps.current or ""
     tissue = maps.listed(), chosen, maps[chosen].strokes.classes() if chosen else {}
-    return _Reading(entries, project.labels.classes(), models.cards(), models.current, *tissue)
+    indices, current = models.indices(), models.current
+    answers, cards = (
+        read_answers(entries.values(), indices, current),
+        {key: each.card for key, each in indices.items()},
+    )
+    return _Reading(entries, answers, project.labels.classes(), cards, current, *tissue)
 
 
 class Catalogue:
@@ -46,6 +53,7 @@ class Catalogue:
         self._queue, self._unread = queue, 0
         self.project = Project(folder.resolve())
         self.entries: dict[str, Entry] = {}
+        self.answers: dict[str, Answered] = {}
         self.classes: dict[str, str] = {}
         """Name -> colour."""
         self.cards: dict[str, Card] = {}
@@ -64,7 +72,7 @@ class Catalogue:
 
     def switch(self, project: Project) -> None:
         self.project = project
-        self._show(_Reading({}, {}, {}, "", {}, "", {}))
+        self._show(_Reading({}, {}, {}, {}, "", {}, "", {}))
         self.project_changed.emit()
         self.refresh()
 

@@ -12,7 +12,7 @@ from psygnal import Signal
 from napari_lymphoma.project.labels import Labels
 from napari_lymphoma.slides.annotations import Annotation
 from napari_lymphoma.slides.grid import covered, merged
-from napari_lymphoma.training.tiles import LEAST_COVERED
+from napari_lymphoma.training.found import LEAST_COVERED
 from napari_lymphoma.viewer.state.catalogue import Catalogue
 from napari_lymphoma.viewer.state.jobs import Queue
 from napari_lymphoma.viewer.state.purpose import Purpose

@@ -86,6 +86,8 @@ class OpenSlides:
     tiles_changed = Signal()
     """The result or the tissue map, or which of the two is shown."""
     selection_changed = Signal()
+    asked_for = Signal(str)
+    """One of the project's slides is to be shown, by its identity."""
 
     def __init__(self, catalogue: Catalogue, purpose: Purpose) -> None:
         self._catalogue, self._purpose = catalogue, purpose
@@ -164,11 +166,16 @@ class OpenSlides:
             self.scale_changed.emit(state)
             self.result_changed.emit()
             self.selection_changed.emit()
+        if entry.site != old.site and state.result:
+            self.set_result(state, state.result)
         if entry != old:
             self.entry_changed.emit(state)
 
     def set_result(self, state: SlideState, result: TileMap | None) -> None:
-        old, state.result = state.tiles, result and result.with_guesses(state.guesses)
+        old, state.result = (
+            state.tiles,
+            result and result.with_guesses(state.guesses).at_site(state.entry.site),
+        )
         self._announce(state, old, self.result_changed)
 
     def set_mapped(self, state: SlideState, mapped: Mapped | None) -> None:

@@ -6,6 +6,8 @@ from pathlib import Path
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
 
+from napari_lymphoma.features import foundation
+
 
 def ask_path(parent: QWidget, title: str, kind: str, pattern: str = "", name: str = "") -> Path | None:
     """`kind` is `open`, `save` or `folder`."""
@@ -42,6 +44,13 @@ def confirm(parent: QWidget, question: str, action: str) -> bool:
     agreed = box.clickedButton() is agree
     box.deleteLater()
     return agreed
+
+
+def agrees_to_download(parent: QWidget, recipe: str) -> bool:
+    """True without asking, unless the recipe is a foundation model that is not here yet."""
+    if recipe not in foundation.FOUNDATIONS or foundation.local_folder(recipe):
+        return True
+    return confirm(parent, foundation.licence_notice(recipe), "Download")
 
 
 def confirm_stopping(parent: QWidget | None, unfinished: list[str], action: str) -> bool:

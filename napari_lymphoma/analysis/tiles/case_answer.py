@@ -1,0 +1,79 @@
+"""One answer for a case, from all of its slides together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from napari_lymphoma.analysis.tiles.findings import (
+    NO_EVIDENCE,
+    in_short,
+    leaning_text,
+    mixed_text,
+    new_site_text,
+)
+from napari_lymphoma.base.text import counted
+from napari_lymphoma.models.calibration import EXCLUDED, UNFAMILIAR, Calibration, call_name
+from napari_lymphoma.models.card import Card
+from napari_lymphoma.models.pooling import Pool
+from napari_lymphoma.models.verdict import Verdict, judge_case
+
+
+@dataclass(frozen=True, eq=False)
+class CaseAnswer:
+    card: Card
+    verdict: Verdict
+    pooled: int
+    """How many slides went into it."""
+    slides: int
+    """How many the case has, of the model's stain."""
+    site_text: str
+
+    @classmethod
+    def of(
+        cls,
+        card: Card,
+        calibration: Calibration,
+        sites: Sequence[str | None],
+        pools: Sequence[Pool | None],
+        is_unfamiliar: bool,
+    ) -> Self:
+        """`pools` has None for a slide with no answer; `is_unfamiliar` is whether that is why, for any."""
+        # Slides from a site that it has met must not vouch for one from a site that it has not.
+        site = max(sites, key=calibration.is_new_site)
+        known = [pool for pool in pools if pool]
+        none = Verdict(UNFAMILIAR if is_unfamiliar else EXCLUDED)
+        verdict = judge_case(calibration.for_site(site), known) if known else none
+        return cls(card, verdict, len(known), len(pools), new_site_text(calibration, site))
+
+    @property
+    def call(self) -> str:
+        return call_name(self.verdict.call, self.card.classes)
+
+    @property
+    def short(self) -> str:
+        return in_short(self.verdict, self.card.classes)
+
+    @property
+    def basis(self) -> str:
+        return f"{self.pooled} of " * (self.pooled < self.slides) + counted(self.slides, "slide")
+
+    @property
+    def answer(self) -> str:
+        verdict, classes = self.verdict, self.card.classes
+        if verdict.probabilities is None:
+            return f"{self.short}."
+        return f"{mixed_text(verdict, classes) if verdict.is_mixed else leaning_text(verdict.call, verdict.probabilities, classes)}."
+
+    @property
+    def evidence_text(self) -> str:
+        verdict = self.verdict
+        if verdict.probabilities is None or verdict.is_mixed:
+            return ""
+        label = int(verdict.probabilities.argmax())
+        return verdict.evidence.sentence(label, self.card.classes[label]) if verdict.evidence else NO_EVIDENCE
+
+    @property
+    def headline(self) -> str:
+        """With its evidence and its cautions."""
+        details = self.site_text, self.evidence_text, self.card.caution
+        return " ".join(filter(None, [self.answer, *(details if self.pooled else ())]))

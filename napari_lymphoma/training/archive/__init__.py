@@ -1,0 +1,1 @@
+"""Learning from an archive: whole slides, with a diagnosis for each case."""

@@ -1,0 +1,1 @@
+"""Learning a diagnosis from the project's archive."""

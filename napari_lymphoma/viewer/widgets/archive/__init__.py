@@ -1,0 +1,1 @@
+"""Adding an archive, which Cases, Retrain and a dropped folder all start."""
