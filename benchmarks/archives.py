@@ -1,4 +1,4 @@
-"""The figures of docs/archive-methods.md. Each part is kept once it is done, so a rerun goes on where it stopped.
+"""The figures of docs/archive-methods.md. Each part is kept, so a rerun goes on where it stopped.
 
 python benchmarks/archives.py DATA_FOLDER WORK_FOLDER [PART...]
 """
@@ -126,17 +126,13 @@ def small(data: Path, work: Path) -> Figures:
 
 
 def nia(data: Path, work: Path) -> Figures:
-    samples = nl.read_data(data / "nia")
-    return {
-        f"{name} {seed}": {
-            level: [found["ensemble"][key]["value"] for key in ("accuracy", "auc", "calibration_error")]
-            for level, found in summarise(nl.evaluate_recipe(samples, nl.load_recipe(name), seed=seed))[
-                "levels"
-            ].items()
-        }
-        for seed in range(3)
-        for name in ("default", "tiles")
-    }
+    """Beside these, benchmarks/trust.py has the tile ensemble's figures on the same three deals."""
+    samples, found = nl.read_data(data / "nia"), {}
+    for seed in range(3):
+        metrics = summarise(nl.evaluate_recipe(samples, nl.load_recipe("default"), seed=seed))
+        right = {level: each["ensemble"]["accuracy"]["value"] for level, each in metrics["levels"].items()}
+        found[f"deal {seed}"] = right | metrics["answers"]["case"] | metrics["archive"]
+    return found
 
 
 def _attention_on_carriers(model: nl.Model, samples: Sequence[nl.Sample]) -> Figures:
@@ -205,7 +201,7 @@ def scale_evaluate(data: Path, work: Path) -> Figures:
 
 
 def retrain(data: Path, work: Path) -> Figures:
-    """The 300 Tokai tiles, as Retrain teaches them to the bundled model. The first run stores their features."""
+    """The 300 Tokai tiles, as Retrain teaches them to the bundled model. The first run encodes them."""
     samples, model, found = nl.read_data(data / "tokai"), nl.load_model(), {}
     for name, keep in (("first", False), ("alone", False), ("with what the model remembers", True)):
         started = time.monotonic()

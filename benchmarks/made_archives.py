@@ -1,4 +1,4 @@
-"""Archives for the benchmarks and the tests: the TCGA cases as feature files, and mosaics of known make-up."""
+"""Archives for benchmarks and tests: the TCGA cases as feature files, and mosaics of known make-up."""
 
 import csv
 from collections.abc import Iterable, Sequence
@@ -75,9 +75,9 @@ def made_up_archive(
 
 
 def tissue_mosaics(data: Path, folder: Path, tiles: int = 50) -> Path:
-    """Sixty slides. Each has five neighbouring Tokai tiles of one class, among tiles of some NIA case's fields.
+    """Sixty slides. Each has five neighbouring Tokai tiles of one class, among tiles of NIA fields.
 
-    No tile is used twice, and the NIA case has nothing to do with the class.
+    No tile is used twice, and the choice of fields has nothing to do with the class.
     """
     rng, rows = np.random.default_rng(0), []
     fields, carriers = sorted((data / "nia").rglob("*.jpg")), is_carrier(tiles)

@@ -4,6 +4,7 @@ python benchmarks/promise.py DATA_FOLDER
 """
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +38,7 @@ def overconfident(rng: np.random.Generator, count: int, skill: float) -> HeldOut
     return _held_out(softmax(4 * (skill * np.eye(CLASSES)[cases % CLASSES] + noise)), cases)
 
 
-def simulated(rng: np.random.Generator, count: int, accuracy: float, ranked: bool) -> HeldOut:
+def simulated(rng: np.random.Generator, count: int, accuracy: float | np.ndarray, ranked: bool) -> HeldOut:
     """A model that is right on that share of cases. If `ranked`, it is less sure when it is wrong."""
     cases, is_wrong = np.arange(count), rng.random(count) > accuracy
     leaning = (cases + is_wrong * rng.integers(1, CLASSES, count)) % CLASSES
@@ -50,11 +51,11 @@ def _precisions(calls: np.ndarray, labels: np.ndarray) -> list[float]:
     return [float((labels[calls == call] == call).mean()) for call in np.unique(calls[calls >= 0])]
 
 
-def fit_and_test(rng: np.random.Generator, cases_a_class: int, accuracy: float, ranked: bool) -> Trial:
-    calibration = temper(simulated(rng, CLASSES * cases_a_class, accuracy, ranked)).naming([*range(CLASSES)])
+def _fit_and_test(held: HeldOut, new_cases: Callable[[], HeldOut]) -> Trial:
+    calibration = temper(held).naming([*range(CLASSES)])
     if not (calibration.tile.thresholds or calibration.slide.thresholds):
         return {"tile": [], "slide": []}
-    new = simulated(rng, POPULATION, accuracy, ranked)
+    new = new_cases()
     tiles = temperature_scaled(new.raw, calibration.tile.inverse_temperature)
     slides = temperature_scaled(
         tiles.reshape(-1, TILES, CLASSES).mean(1), calibration.slide.inverse_temperature
@@ -63,6 +64,25 @@ def fit_and_test(rng: np.random.Generator, cases_a_class: int, accuracy: float, 
         "tile": _precisions(calibration.tile.calls(tiles), new.labels),
         "slide": _precisions(calibration.slide.calls(slides), new.labels[::TILES]),
     }
+
+
+def fit_and_test(rng: np.random.Generator, cases_a_class: int, accuracy: float, ranked: bool) -> Trial:
+    held = simulated(rng, CLASSES * cases_a_class, accuracy, ranked)
+    return _fit_and_test(held, lambda: simulated(rng, POPULATION, accuracy, ranked))
+
+
+def site_trial(
+    rng: np.random.Generator, sites: int, accuracy: float, spread: float, counts_sites: bool = True
+) -> Trial:
+    """300 cases from some sites, then cases from others. Each site has an accuracy of its own.
+
+    `accuracy` is their mean and `spread` their standard deviation.
+    """
+    shape = np.array([accuracy, 1 - accuracy]) * (accuracy * (1 - accuracy) / spread**2 - 1)
+    site = np.arange(300) * sites // 300
+    held = simulated(rng, len(site), rng.beta(*shape, sites)[site], ranked=False)
+    held = held._replace(sites=site.repeat(TILES) if counts_sites else None)
+    return _fit_and_test(held, lambda: simulated(rng, POPULATION, accuracy, ranked=False))
 
 
 def tcga_trial(data: Path, training_cases: int, seed: int) -> Trial:
@@ -113,6 +133,11 @@ def main(data: Path) -> None:
         rng = np.random.default_rng(1)
         trials = [fit_and_test(rng, cases, accuracy, ranked) for _ in range(500)]
         report(f"{accuracy:.0%} right, {cases} cases a class", trials)
+    for sites, accuracy, spread in [(3, 0.82, 0.15), (5, 0.82, 0.15), (20, 0.82, 0.15), (20, 0.97, 0.02)]:
+        for counts_sites in (True, False):
+            rng = np.random.default_rng(1)
+            trials = [site_trial(rng, sites, accuracy, spread, counts_sites) for _ in range(500)]
+            report(f"{accuracy:.0%} right, {sites} sites, counted: {counts_sites}", trials)
     for cases in (30, 100, 200, 400):
         report(f"TCGA, {cases} cases", [tcga_trial(data, cases, seed) for seed in range(100, 150)])
 

@@ -34,7 +34,7 @@ def cross_validated(data: Path, recipe: nl.Recipe, seed: int) -> dict[str, Any]:
 
 
 def averaged(data: Path) -> list[dict[str, Any]]:
-    return [cross_validated(data, nl.load_recipe("default"), seed) for seed in range(REPEATS)]
+    return [cross_validated(data, nl.load_recipe("tiles"), seed) for seed in range(REPEATS)]
 
 
 def shares(slides: Iterable[nl.Slide]) -> dict[str, float]:
@@ -75,7 +75,8 @@ def faithfulness(data: Path) -> dict[str, Any]:
         np.unique([getattr(s, key) for s in samples], return_inverse=True)[1] for key in ("label", "case")
     )
     held = assign_folds(labels, cases, 5) == 0
-    model = nl.train([sample for sample, out in zip(samples, held, strict=True) if not out])
+    taught = [sample for sample, out in zip(samples, held, strict=True) if not out]
+    model = nl.train(taught, nl.load_recipe("tiles"))
     rng, drops = np.random.default_rng(0), []
     for sample in (sample for sample, out in zip(samples, held, strict=True) if out):
         with sample.opened() as slide:

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import LINEAR, TWO, TWO_STROKES, patchwork, texture, write_cases, write_tiff
+from helpers import LINEAR, QUICK_ATTENTION, TWO, TWO_STROKES, patchwork, texture, write_cases, write_tiff
 from hypothesis import settings
+from made_archives import made_up_archive
 
 import napari_lymphoma as nl
 from napari_lymphoma.base.files import cache_folder
@@ -84,6 +85,39 @@ def drawn_model_file(drawn_model, tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "drawn.lymphoma"
     nl.save_model(drawn_model, path)
     return path
+
+
+@pytest.fixture(scope="session")
+def quick_choice():
+    """The default's choice among the learners, with few folds and a single classifier in the ensemble."""
+    return nl.make_recipe("quick", classifiers=[{"kind": "logistic"}], learner="auto", **QUICK_ATTENTION)
+
+
+@pytest.fixture(scope="session")
+def mosaics(tmp_path_factory):
+    """Feature files of 80 cases from two sites. A tenth of the tiles carry the diagnosis, FL or MCL."""
+    return made_up_archive(tmp_path_factory.mktemp("mosaics"), 80, 50, 16, seed=1, sites=2)
+
+
+@pytest.fixture(scope="session")
+def mosaic_model(mosaics, quick_choice):
+    return nl.train(nl.read_data(mosaics), quick_choice, name="mosaics")
+
+
+@pytest.fixture(scope="session")
+def drawn_archive(tmp_path_factory):
+    """Slides of two tiles for four cases each of FL and MCL, drawn as Follicle and Paracortex.
+
+    H24-0000 has a second slide, and an immunostain. H24-0001 is H24-0003's patient.
+    """
+    folder, rows = tmp_path_factory.mktemp("archive"), ["Case,Diagnosis,Patient"]
+    for n in range(8):
+        write_tiff(folder / f"H24_{n:04} A1 HE.tif", patchwork("FP"[n % 2] * 2, seed=20 + n))
+        rows.append(f"H24-{n:04},{('FL', 'MCL')[n % 2]},p{1 if n == 3 else n}")
+    write_tiff(folder / "H24_0000 A2 HE.tif", patchwork("FF", seed=30))
+    write_tiff(folder / "H24_0000 A1 CD20.tif", patchwork("SS", seed=31))
+    (folder / "cases.csv").write_text("\n".join(rows))
+    return folder
 
 
 @pytest.fixture(scope="session")

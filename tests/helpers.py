@@ -17,6 +17,7 @@ from napari_lymphoma.slides.synthetic import COMPARTMENTS, draw_cells
 
 FIXTURES = Path(__file__).parent / "fixtures"
 LINEAR = (ClassifierSpec(kind="logistic"),)
+QUICK_ATTENTION = {"folds": 3, "attention": {"steps": 120, "hidden": 16, "learning_rate": 0.01}}
 TILE = 224
 KINDS = {"F": "Follicle", "P": "Paracortex", "S": "Sinus"}
 

@@ -179,7 +179,7 @@ def _is_finished(job: Job, slide: Slide, options: dict[str, Any], summary: dict[
 
 
 def _features_digest(slide: Slide, model: Model | TissueModel) -> str | None:
-    """Stored with the result, so that a slide is analysed again once its features have been extracted anew."""
+    """Stored with the result, so that a slide is analysed again once its features are extracted anew."""
     path = features_of(slide) if isinstance(model, Model) and model.imported else None
     return content_identity(path)[0] if path else None
 

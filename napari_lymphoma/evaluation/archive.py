@@ -28,7 +28,7 @@ def _everywhere(trials: Trials, outer: frozenset[int], learner: Learner, progres
 
 
 def _head(trials: Trials, fold: int, by_site: bool, progress: Progress) -> tuple[Learner, Head] | None:
-    """As `train` would make it without that fold, but with thresholds from the chosen learner's own answers."""
+    """As `train` would make it without that fold, but with thresholds from the chosen learner alone."""
     bags, held = trials.bags, frozenset([fold])
     is_taught, inner, outer = trials.is_training(held), trials, held
     if by_site:  # The learner is still chosen by case, as it is for the model itself.

@@ -30,7 +30,8 @@ def check_split(split: str, samples: Sequence[Sample], rows: Rows, sample: np.nd
     if blank and (rows.has_case.any() or split == "site"):
         others = ", though other images do" * bool(rows.has_case.any())
         raise LymphomaError(
-            f"{_lack(blank, 'case')}{others}; give each its case, so that no patient is on both sides of the test."
+            f"{_lack(blank, 'case')}{others}; give each its case, "
+            "so that no patient is on both sides of the test."
         )
     if not blank and not has_enough_cases(rows):
         raise LymphomaError(f"Evaluating by {split} needs two cases each of at least two classes; add cases.")

@@ -184,7 +184,7 @@ def figures_with_intervals(outcome: Outcome, probabilities: np.ndarray) -> dict[
 
 
 def _comparisons(evaluation: Evaluation, levels: dict[str, Outcome]) -> dict[str, Any] | None:
-    """Between the ensemble and its members on tiles, or the learners on cases. With one fold, cases are the pairs."""
+    """Of the ensemble and its members on tiles, or the learners on cases. With one fold, cases are pairs."""
     level = "case" if evaluation.archive and evaluation.archive.rivals else "tile"
     tiles = levels[level]
     if len(tiles.probabilities) < 2:

@@ -14,7 +14,7 @@ from napari_lymphoma.training.tiles import TileSet
 
 SPLIT_TEXT = {
     "case": "Cross-validated by case: no patient is on both sides of a split.",
-    "site": "Cross-validated by site: each site is tested by a model that has met neither it nor its patients.",
+    "site": "Cross-validated by site: no site, and no patient, is on both sides of a split.",
     "image": "Split by image: one patient can be on both sides, so these figures are optimistic.",
     "tile": "Tiles and their augmented copies are split at random, as the papers do: one image is on "
     "both sides, so these figures are very optimistic.",

@@ -11,10 +11,11 @@ from napari_lymphoma.formats.archive.case_table import (
     read_case_table,
     spreadsheets_in,
 )
-from napari_lymphoma.formats.archive.matching import Corrections, Matching, slides_under
+from napari_lymphoma.formats.archive.matches import Corrections
+from napari_lymphoma.formats.archive.matching import Matching
 from napari_lymphoma.formats.manifest import read_manifest
 from napari_lymphoma.formats.spreadsheet import find_tables, has_column
-from napari_lymphoma.slides.pairing import find_slides_and_features, pair_up
+from napari_lymphoma.slides.pairing import find_slides_and_features, pair_up, slides_under
 from napari_lymphoma.training.samples import Sample, case_from_name
 
 MANIFEST = "manifest.csv"

@@ -1,4 +1,4 @@
-"""The rows of a table as a spreadsheet saves it: CSV with any usual delimiter, or Excel; perhaps under a title."""
+"""The rows of a table as it is saved: CSV with any usual delimiter, or Excel; perhaps under a title."""
 
 import csv
 import io
@@ -21,7 +21,7 @@ class Table(NamedTuple):
     """Empty for a CSV file."""
     header: list[str]
     rows: list[tuple[int, list[str]]]
-    """Those that are not empty, each with its number as a spreadsheet shows it, and a cell for each column."""
+    """Those that are not empty, each with its number in the spreadsheet, and a cell for each column."""
 
 
 def _cells(text: str, delimiter: str, name: str) -> list[list[str]]:
@@ -70,7 +70,7 @@ def has_column(required: str) -> Callable[[list[str]], bool]:
 
 
 def read_rows(path: Path, required: str) -> tuple[list[str], list[tuple[int, Row]]]:
-    """The header in lower case, and each row with its number. The header is the first row with that column."""
+    """The header, which is the first row with that column, in lower case; and each row with its number."""
     tables = find_tables(path, has_column(required))
     if not tables:
         raise LymphomaError(f"{path.name} has no header row with a '{required}' column.")

@@ -55,7 +55,7 @@ def fit_attention(
             inputs = tiles[
                 members[starts[chosen, None] + rng.integers(sizes[chosen, None], size=(batch, drawn))]
             ]
-            # The same shift for a whole bag, as another stain would give, so that it cannot learn a slide by heart.
+            # One shift for a whole bag, as another stain gives, so that it cannot learn a slide by heart.
             inputs += spec.noise * rng.standard_normal((batch, 1, tiles.shape[1]), np.float32)
             optimiser.zero_grad()
             logits = network(torch.from_numpy(inputs))

@@ -71,7 +71,7 @@ def make_estimator(kind: str, params: dict[str, Any]) -> Any:
 
 
 def thinned(spec: ClassifierSpec) -> ClassifierSpec:
-    """For a fit that is only to be scored. Further trees mostly steady the answer, and take most of the time."""
+    """For a fit that is only scored. Further trees mostly steady the answer, and take most of the time."""
     trees = spec.params.get("n_estimators")
     if spec.kind not in (*FORESTS, "adaboost") or not isinstance(trees, int) or trees <= TREES_TO_SCORE:
         return spec

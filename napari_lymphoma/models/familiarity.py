@@ -50,7 +50,7 @@ class TrainingDistribution:
         return replace(unlimited, limit=np.quantile(held_out, [KEPT_FAMILIAR]))
 
     def _whitened(self, vectors: np.ndarray) -> np.ndarray:
-        """So that plain distances are Mahalanobis ones. Double precision, since their squares are subtracted."""
+        """So that plain distances are Mahalanobis ones. Double precision, as squares are subtracted."""
         scaled = (vectors - self.centres[0]).astype(np.float64) / self.spread
         scales = self.variances**-0.5
         return np.asarray(

@@ -24,7 +24,7 @@ def _openmp() -> Any:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """For the calling thread alone. With steps this small, threads spend their time waiting for each other."""
+    """For the calling thread alone. With steps this small, threads would mostly wait for each other."""
     torch.get_num_threads()  # torch sets a new thread's limit on first use, which would undo ours.
     with _openmp().limit(limits=1):
         yield

@@ -32,7 +32,7 @@ class SlideTiles(NamedTuple):
     areas: np.ndarray
     """A whole tile's is 1."""
     positions: np.ndarray | None = None
-    """(row, column) on the grid. None for the cells of a smear, or a sample of tiles: they form no regions."""
+    """(row, column) on the grid. None for the cells of a smear, or a draw of tiles: they form no regions."""
     logits: np.ndarray | None = None
     attention: np.ndarray | None = None
 

@@ -1,4 +1,4 @@
-"""The answers to show for a project's slides and cases. They follow each slide's case and site as those are now."""
+"""The answers for a project's slides and cases, by each slide's case and site as those are now."""
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple

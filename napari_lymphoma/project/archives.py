@@ -12,12 +12,13 @@ from napari_lymphoma.base.progress import Progress, Step, silent
 from napari_lymphoma.base.text import counted, some
 from napari_lymphoma.base.threads import map_ahead
 from napari_lymphoma.formats.archive.case_table import read_case_table
-from napari_lymphoma.formats.archive.matching import Corrections, Match, Matching, slides_under
+from napari_lymphoma.formats.archive.matches import Corrections, Match
+from napari_lymphoma.formats.archive.matching import Matching
 from napari_lymphoma.project import places
 from napari_lymphoma.project.cases import describe_all, enter
 from napari_lymphoma.project.index import Entry
 from napari_lymphoma.project.table import Store
-from napari_lymphoma.slides.pairing import SlideFiles
+from napari_lymphoma.slides.pairing import SlideFiles, slides_under
 from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.slides.source import ArraySource
 from napari_lymphoma.training.samples import check_class_name
@@ -46,7 +47,7 @@ def _own_slides(project: Store) -> dict[str, SlideFiles]:
 
 
 def match_archive(project: Store, table: Path, folder: Path | None = None) -> Matching:
-    """With the corrections of the last time. With no `folder`, the cases are matched to the project's own slides."""
+    """With the last corrections. With no `folder`, the cases are matched to the project's own slides."""
     slides = slides_under(folder) if folder else _own_slides(project)
     corrections = project.index.read().archives.get(_key(project, table), Corrections())
     return Matching(read_case_table(table), slides, corrections)

@@ -19,9 +19,9 @@ def read_data(data: str | Path | Project, label_column: str = "label") -> list[S
     ----------
     data : str, Path or Project
         A folder of slides or ``.h5`` feature files with one spreadsheet such as ``Case, Diagnosis``,
-        or that spreadsheet. Or a manifest (a CSV file with the columns ``file`` and ``label``, and optionally ``case``, ``mpp``,
-        ``annotations``, ``site`` and ``stain``), a folder that holds a ``manifest.csv``, a folder with a
-        subfolder of images for each class, or a project or its folder.
+        or that spreadsheet. Or a manifest (a CSV file with the columns ``file`` and ``label``, and
+        optionally ``case``, ``mpp``, ``annotations``, ``site``, ``stain`` and ``patient``), a folder that
+        holds a ``manifest.csv``, a folder with a subfolder of images for each class, or a project.
     label_column : str, optional
         The manifest's column of classes. A project gives each slide's labels, or its diagnosis if it has
         none, and its added folders, less what is unticked in the window. With ``"diagnosis"`` it gives

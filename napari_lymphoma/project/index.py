@@ -11,7 +11,7 @@ from pydantic import Field, PositiveFloat, ValidationError, model_validator
 from napari_lymphoma.base.errors import LymphomaError, first_problem
 from napari_lymphoma.base.files import check_version, read_text, write_text
 from napari_lymphoma.base.schema import Record
-from napari_lymphoma.formats.archive.matching import Corrections
+from napari_lymphoma.formats.archive.matches import Corrections
 from napari_lymphoma.models.pooling import Pool
 from napari_lymphoma.project.stored import DAMAGE, locked
 

@@ -87,7 +87,7 @@ class Project:
         return self.folder / "slides" / _identity(slide)
 
     def feature_folder(self, slide: SlideKey) -> Path | None:
-        """Where its features are. The default project leaves all but an archive's to the cache, which has a limit."""
+        """Where its features are. The default project leaves all but an archive's to the limited cache."""
         entry = slide if isinstance(slide, Entry) else self.index.read().slides.get(_identity(slide))
         is_kept = not self.is_default or (entry and entry.listed_diagnosis)
         return self.folder / "features" / _identity(slide) if is_kept else None
@@ -263,9 +263,8 @@ class Project:
         # Not only the sizes of those that are missing: another file may have taken a slide's place.
         sizes = {entry.size for entry in entries.values()}
         has_any_size = any(entries[key].size is None for key, path in located.items() if path is None)
-        paths = find_slides_and_features(
-            Path(folder)
-        )  # Known ones too, since two slides may have changed places.
+        # Known ones too, since two slides may have changed places.
+        paths = find_slides_and_features(Path(folder))
         found: list[Entry] = []
         for done, path in enumerate(paths):
             progress(Step("Looking for moved slides", done, len(paths)))
@@ -358,7 +357,7 @@ class Project:
         return result
 
     def answers(self) -> dict[str, Answered]:
-        """By each slide's identity: its `slide` answer in short, and its `case`'s if that has several slides."""
+        """By each slide's identity: its `slide` answer in short, and its `case`'s if that has several."""
         return read_answers(self.slides(), self.models.indices(), self.models.current)
 
     def similar_cases(self, slide: Slide, result: TileMap, count: int = 5) -> list[SimilarCase]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from napari_lymphoma.base.errors import LymphomaError
-from napari_lymphoma.base.files import is_clutter, natural_order
+from napari_lymphoma.base.files import is_clutter, natural_order, readable
 from napari_lymphoma.slides import feature_file
 from napari_lymphoma.slides.feature_file import FeatureFile, is_feature_file, read_feature_file
 from napari_lymphoma.slides.opening import SUFFIXES, find_slides, open_slide
@@ -95,3 +95,14 @@ def find_slides_and_features(folder: Path) -> list[Path]:
     features = list(_feature_files(folder))
     slides = (path for path in find_slides(folder) if not (features and path.parent.name in BY_PRODUCTS))
     return [*slides, *features]
+
+
+def slides_under(folder: Path) -> dict[str, SlideFiles]:
+    """By their paths from it."""
+    found: dict[str, SlideFiles] = {}
+    for files in pair_up(find_slides_and_features(folder)):
+        if (other := found.setdefault(files.slide.relative_to(folder).as_posix(), files)) is not files:
+            both = [str(each.features.relative_to(folder)) for each in (other, files) if each.features]
+            problem = f"{files.slide.name} has two feature files, {' and '.join(both)}"
+            raise LymphomaError(f"{readable(problem)}; keep one encoder's in this folder.")
+    return found

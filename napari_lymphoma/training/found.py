@@ -1,4 +1,4 @@
-"""What opening a slide shows. It is kept with the slide's features, since finding it reads the whole slide."""
+"""What opening a slide shows. It is kept with the features, since finding it reads the whole slide."""
 
 from dataclasses import dataclass
 

@@ -139,7 +139,8 @@ def train(
         raise LymphomaError(ONLY_AN_ARCHIVE)
     else:
         model = train_on_tiles(
-            samples, start, keep_old_data=keep_old_data, label_store=label_store, device=device, progress=progress,
+            samples, start, keep_old_data=keep_old_data, label_store=label_store, device=device,
+            progress=progress,
             on_preview=(lambda quick: on_preview(named(quick, f"{name} (preview)"))) if on_preview else None,
         )  # fmt: skip
     return named(model, name)

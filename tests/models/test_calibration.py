@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from promise import fit_and_test, overconfident, tcga_trial
+from promise import fit_and_test, overconfident, site_trial, tcga_trial
 from scipy.stats import binom
 
 from napari_lymphoma.evaluation.metrics import BINS, weighted_metrics
@@ -54,6 +54,17 @@ def test_the_simulation_catches_a_rule_that_trusts_the_observed_share(monkeypatc
     rng = np.random.default_rng(0)
     broken = sum(min(fit_and_test(rng, 40, 0.84, False)["slide"], default=1) < 0.85 for _ in range(20))
     assert broken > binom.ppf(0.99, 20, RISK)
+
+
+@pytest.mark.slow
+def test_the_promise_holds_for_new_sites_only_because_sites_are_counted():
+    """Three sites are often all better than the mean, which is 82%."""
+
+    def broken(counts_sites):
+        rng = np.random.default_rng(0)
+        return sum(bool(site_trial(rng, 3, 0.82, 0.15, counts_sites)["slide"]) for _ in range(60))
+
+    assert broken(True) <= binom.ppf(0.99, 60, RISK) < broken(False)
 
 
 def test_a_good_model_with_enough_cases_does_name():

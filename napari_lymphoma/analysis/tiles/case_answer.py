@@ -62,7 +62,9 @@ class CaseAnswer:
         verdict, classes = self.verdict, self.card.classes
         if verdict.probabilities is None:
             return f"{self.short}."
-        return f"{mixed_text(verdict, classes) if verdict.is_mixed else leaning_text(verdict.call, verdict.probabilities, classes)}."
+        if verdict.is_mixed:
+            return f"{mixed_text(verdict, classes)}."
+        return f"{leaning_text(verdict.call, verdict.probabilities, classes)}."
 
     @property
     def evidence_text(self) -> str:

@@ -142,7 +142,7 @@ class TileMap(JudgedTiles):
 
     @cached_property
     def say(self) -> np.ndarray:
-        """Each tile's share in the slide's answer. Without attention it is by area; fat and unjudged tiles have none."""
+        """Each tile's share in the slide's answer, by area or attention. Fat and unjudged tiles have none."""
         shares, is_voting = np.zeros(len(self)), self.is_judged & ~self.is_fat
         if is_voting.any():
             shares[is_voting] = tile_shares(

@@ -17,14 +17,25 @@ NUMBER = r"(id|no|nr|num|number|ref|reference|code)"
 # For each role, the headings that mean it, in lower case and with only their letters and digits.
 # A heading that fits an earlier pattern is preferred.
 HEADINGS = {
-    "case": (rf"case{NUMBER}?", rf"(accession|specimen){NUMBER}?|(lab|laboratory|histo(logy)?|path(ology)?|sample|biopsy|report){NUMBER}|fall(nr|nummer)?", "id"),
-    "diagnosis": ("diagnos[ei]s?|label", r"(?!.*(date|age|year))(.*(diagnos[ei]s?|dx)|.*subtype|class|entity)"),
-    "site": (r"(referring|source|originating)?(hospital|centre|center|institution|laboratory|lab)(name)?", r"(source)?site(id|name|code)?"),
+    "case": (
+        rf"case{NUMBER}?",
+        rf"(accession|specimen){NUMBER}?|fall(nr|nummer)?"
+        rf"|(lab|laboratory|histo(logy)?|path(ology)?|sample|biopsy|report){NUMBER}",
+        "id",
+    ),
+    "diagnosis": (
+        "diagnos[ei]s?|label",
+        r"(?!.*(date|age|year))(.*(diagnos[ei]s?|dx)|.*subtype|class|entity)",
+    ),
+    "site": (
+        r"(referring|source|originating)?(hospital|centre|center|institution|laboratory|lab)(name)?",
+        r"(source)?site(id|name|code)?",
+    ),
     "stain": (r"stain(s|ing|name|type)?",),
     "patient": (rf"(patient|subject|participant){NUMBER}?|pat{NUMBER}|pid|mrn|(hospital|nhs){NUMBER}",),
     "slide": (r"(slide|file|image)(id|name|file|path)?",),
     "mpp": ("mpp",),
-}  # fmt: skip
+}
 BODY_SITES = re.compile(
     r"node|\bln\b|neck|cervical|axilla|groin|inguinal|mediastin|abdom|mesenter|clavic|tonsil|spleen|marrow|skin"
     r"|stomach|gastric|bowel|colon|orbit|testis|brain|lung|liver|breast|thyroid|parotid|\b(left|right)\b"
@@ -90,9 +101,10 @@ class CaseTable:
         found = {}
         for role in HEADINGS:
             header = [name for name in self.header if not (role == "site" and self.is_of_the_body(name))]
-            found[role] = list({_plain(name): name for name in _headings_for(role, header)[::-1]}.values())[
-                ::-1
-            ]
+            distinct: dict[str, str] = {}
+            for name in _headings_for(role, header):
+                distinct.setdefault(_plain(name), name)
+            found[role] = list(distinct.values())
         return found | ({} if found["case"] else {"case": found["patient"], "patient": []})
 
     def _place(self, table: Table, number: int) -> str:
@@ -122,7 +134,7 @@ class CaseTable:
 
 
 def read_case_table(path: Path) -> CaseTable:
-    """With no heading that it knows, the first row of several cells is the header, for the user to choose from."""
+    """With no heading that it knows, the first row of several cells is the header to choose from."""
     tables = find_tables(
         path,
         lambda cells: _names_cases(cells) and bool(_headings_for("diagnosis", cells)),
@@ -149,6 +161,7 @@ def only_spreadsheet(paths: list[Path]) -> Path:
     if len(paths) > 1:
         names = some([readable(path.name) for path in paths])
         raise LymphomaError(
-            f"{paths[0].parent.name} has several spreadsheets ({names}); give the one to use in place of the folder."
+            f"{paths[0].parent.name} has several spreadsheets ({names}); "
+            "give the one to use in place of the folder."
         )
     return paths[0]

@@ -3,111 +3,20 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path, PurePosixPath
-from typing import Self
-
-from pydantic import PositiveFloat
+from pathlib import PurePosixPath
 
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import readable
-from napari_lymphoma.base.schema import Record
 from napari_lymphoma.base.text import counted, some
 from napari_lymphoma.formats.archive.case_table import CaseTable, Line
+from napari_lymphoma.formats.archive.matches import Corrections, ListedCase, Match
 from napari_lymphoma.formats.archive.names import CaseFinder, case_key, folded, stain_in
 from napari_lymphoma.formats.archive.spellings import likely_twins, merged_spellings
-from napari_lymphoma.slides.pairing import SlideFiles, find_slides_and_features, pair_up
-from napari_lymphoma.training.samples import Sample
+from napari_lymphoma.slides.pairing import SlideFiles
 from napari_lymphoma.training.stains import stain_key
 
 MOST_DOUBTS_SHOWN = 10
-
-
-class Corrections(Record):
-    """What the user has settled. An empty value leaves a column, a slide or a diagnosis out."""
-
-    columns: dict[str, str] = {}
-    """The heading for a role."""
-    cases: dict[str, str] = {}
-    stains: dict[str, str] = {}
-    """Both by a slide's path from the archive's folder."""
-    diagnoses: dict[str, str] = {}
-    """By case."""
-    spellings: dict[str, str] = {}
-    """The diagnosis that a spelling stands for."""
-    mpp: PositiveFloat | None = None
-    """For the slides whose files give no pixel size."""
-
-    def changed(self, kind: str, values: Mapping[str, str]) -> Self:
-        return self.model_copy(update={kind: getattr(self, kind) | dict(values)})
-
-
-@dataclass(eq=False)
-class ListedCase:
-    name: str
-    lines: list[Line] = field(default_factory=list)
-    diagnosis: str = ""
-    doubt: str = ""
-
-    @property
-    def rows(self) -> str:
-        return some([line.place for line in self.lines])
-
-    def agreed(self, fact: str) -> str:
-        """What its rows say, if they say one thing."""
-        values = {folded(value): value for line in self.lines if (value := getattr(line, fact))}
-        return values.popitem()[1] if len(values) == 1 else ""
-
-
-@dataclass(frozen=True)
-class Match:
-    path: str
-    """From the archive's folder."""
-    files: SlideFiles
-    case: ListedCase | None = None
-    line: Line | None = None
-    """The row that names this very slide, if one does."""
-    stain: str = ""
-    doubt: str = ""
-    suggestion: str = ""
-    """The case that it probably is, if it is in doubt."""
-
-    def sample(self) -> Sample:
-        """For one that has a case."""
-        case = self.case
-        assert case
-        lines = [self.line] if self.line else case.lines
-        sizes = {line.mpp for line in lines if line.mpp}
-        return Sample(
-            self.files.slide,
-            case.diagnosis or None,
-            case.name,
-            sizes.pop() if len(sizes) == 1 else None,
-            site=(self.line and self.line.site) or case.agreed("site") or None,
-            stain=self.stain or None,
-            patient=next((line.patient for line in case.lines if line.patient), None),
-            features=self.files.features,
-        )
-
-
-def slides_under(folder: Path) -> dict[str, SlideFiles]:
-    """By their paths from it."""
-    return {files.slide.relative_to(folder).as_posix(): files for files in _one_each(folder)}
-
-
-def _one_each(folder: Path) -> list[SlideFiles]:
-    found = pair_up(find_slides_and_features(folder))
-    seen: dict[Path, SlideFiles] = {}
-    for files in found:
-        if (other := seen.setdefault(files.slide, files)) is not files:
-            both = " and ".join(
-                readable(str(each.features.relative_to(folder))) for each in (other, files) if each.features
-            )
-            raise LymphomaError(
-                f"{readable(files.slide.name)} has two feature files, {both}; keep one encoder's in this folder."
-            )
-    return found
 
 
 def _without_suffix(path: str) -> str:
@@ -202,7 +111,8 @@ class Matching:
         elif line:
             case = self.cases[case_key(line.case)]
         elif named and not case:
-            doubt = f"{path} {'could' if len(named) > 1 else 'may'} be {' or '.join(f'{each.name} ({each.rows})' for each in named)}."
+            choices = " or ".join(f"{each.name} ({each.rows})" for each in named)
+            doubt = f"{path} {'could' if len(named) > 1 else 'may'} be {choices}."
             suggestion = named[0].name if len(named) == 1 else ""
 
         listed = {
@@ -214,7 +124,8 @@ class Matching:
             self.corrections.stains.get(path) or (line and line.stain) or stain_in(bare, found, self._stains)
         )
         if case and not stain and len(listed) > 1:
-            doubt = f"{path} does not name its stain, and {case.name} has {some(list(listed.values()))} ({case.rows})."
+            stains = some(list(listed.values()))
+            doubt = f"{path} does not name its stain, and {case.name} has {stains} ({case.rows})."
         elif not stain:
             stain = next(iter(listed.values()), "")
         return Match(path, files, case, line, stain, readable(doubt), suggestion)
@@ -241,7 +152,7 @@ class Matching:
 
     @cached_property
     def twins(self) -> dict[str, str]:
-        """For each spelling that is not settled and is probably another diagnosis of the table, that other."""
+        """For each unsettled spelling that is probably another diagnosis of the table, that other."""
         counts: Counter[str] = Counter()
         for spelling, lines in self.spellings.items():
             counts[self.diagnosis_of(spelling)] += len(lines)
@@ -316,12 +227,13 @@ class Matching:
         """With no one to ask, a doubt is an error."""
         if doubts := self.doubts(needs_diagnoses):
             more = [f"And {len(doubts) - MOST_DOUBTS_SHOWN} more."] * (len(doubts) > MOST_DOUBTS_SHOWN)
-            advice = "Mend that in the spreadsheet or the file names, or settle it in the window under Add an archive."
+            advice = "Mend the spreadsheet or the file names, or settle it in the window: Add an archive."
             raise LymphomaError(
                 "\n".join([f"{self.table.name} is ambiguous:", *doubts[:MOST_DOUBTS_SHOWN], *more, advice])
             )
         if not self.found_cases:
             cases, paths = [case.name for case in self.cases.values()], list(map(readable, self.slides))
             raise LymphomaError(
-                f"No case in {self.table.name} ({some(cases) or 'it has none'}) is in the name of a slide ({some(paths) or 'there are none'})."
+                f"No case in {self.table.name} ({some(cases) or 'it has none'}) "
+                f"is in the name of a slide ({some(paths) or 'there are none'})."
             )

@@ -20,8 +20,9 @@ BEFORE_A_CASE = {"case", "patient", "pt", "pat", "id", "no", "nr"}
 STAINS = (
     r"h ?[&+_-]? ?e|h ?and ?e|hne",
     r"cd[ _-]?\d{1,3}[abc]?|ki[ _-]?67|mib[ _-]?1|bcl[ _-]?[26]|cyclin[ _-]?d1|ccnd1|sox[ _-]?11|pax[ _-]?5"
-    r"|mum[ _-]?1|irf4|(c[ _-]?)?myc|eber|lmp[ _-]?1|tdt|alk1?|kappa|lambda|ig[adgm]4?|pd[ _-]?l?1|lef[ _-]?1|p53"
-    r"|mpo|ema|hhv[ _-]?8|oct2|bob1|ae1|ck\d*|panck|cytokeratin|pas|giemsa|retic(ulin)?|congo|ihc",
+    r"|mum[ _-]?1|irf4|(c[ _-]?)?myc|eber|lmp[ _-]?1|tdt|alk1?|kappa|lambda|ig[adgm]4?|pd[ _-]?l?1"
+    r"|lef[ _-]?1|p53|mpo|ema|hhv[ _-]?8|oct2|bob1|ae1|ck\d*|panck|cytokeratin"
+    r"|pas|giemsa|retic(ulin)?|congo|ihc",
 )
 
 

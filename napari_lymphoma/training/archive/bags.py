@@ -27,7 +27,7 @@ MOST_VALUES = 2**28
 
 @dataclass(frozen=True, eq=False)
 class Bags:
-    """The arrays have a row for each tile. Those of `tiles` come first; any after them are a parent model's."""
+    """The arrays have a row for each tile. Those of `tiles` come first, and then a parent model's."""
 
     slides: ArchiveSlides
     tiles: TileSet

@@ -27,13 +27,13 @@ def plans_to_choose(trials: Trials, outer: frozenset[int]) -> list[Plan]:
 
 
 def _losses(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Each case's Brier score, at the learner's best temperature. Unlike log loss, one wrong label cannot rule it."""
+    """Each case's Brier score, at the best temperature. Unlike log loss, one wrong label cannot rule it."""
     scaled = softmax(fit_inverse_temperature(logits, labels, np.arange(len(labels))) * logits)
     return np.asarray(((scaled - np.eye(logits.shape[1])[labels]) ** 2).sum(1))
 
 
 def choose(trials: Trials, outer: frozenset[int]) -> Learner:
-    """The best on the folds that are not `outer`; in a small archive, the first within a standard error of it."""
+    """The best on the folds other than `outer`; in a small archive, the first within a standard error."""
     learners = candidates(trials, outer)
     if len(learners) == 1:
         return learners[0]

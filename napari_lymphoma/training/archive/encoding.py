@@ -80,7 +80,7 @@ def _unfinished(tiles: TileSet, extractor: Extractor) -> Iterator[TileSet]:
 def share_encoding(
     tiles: TileSet, extractor: Extractor, device: str, scheduler: str | None, progress: Progress
 ) -> None:
-    """Fill the slides' stores from a cluster, or from several GPUs. With neither, that is left to the reader."""
+    """Fill the slides' stores from a cluster, or from several GPUs. With neither, the reader does that."""
     devices = () if scheduler else matching_devices(device)
     if len(devices) == 1:
         return

@@ -99,7 +99,7 @@ class Validation:
         return (np.concatenate(rows), joined(parts)) if parts else None
 
     def limit(self, distances: np.ndarray) -> float | None:
-        """Keeps most held-out tiles familiar, and most of those that have the say, which may be rarer ones."""
+        """Keeps most held-out tiles familiar, and most of those that have the say, which may be rare."""
         if (found := self._held_out(self.learner)) is None:
             return None
         rows, held = found

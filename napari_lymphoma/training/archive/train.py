@@ -41,7 +41,7 @@ def check_classes(bags_classes: Sequence[str]) -> None:
 
 
 def _validation(trials: Trials, progress: Progress) -> Validation:
-    """Each fold's learner is chosen on the other folds, so that no choice sees the cases that it is scored on."""
+    """Each fold's learner is chosen on the other folds, so that no choice sees its own test cases."""
     held = [frozenset([fold]) for fold in trials.others(NONE)]
     trials.prepare(
         [plan for each in (NONE, *held) for plan in plans_to_choose(trials, each)], "Trying the learners"

@@ -58,8 +58,8 @@ class ResultPanel(Panel):
         self.leave_mapping = button("Show the diagnosis instead", workspace.purpose.leave_mapping)
         self._mapping = column(text(MAPPING), self.leave_mapping)
         self.lay_out(
-            self._mapping, self.verdict, self.whole, self.guesses, self.details, self.go_to_region, self.of_case,
-            self._map_form, self.scale, self.legend, self.outline, self.overrule,
+            self._mapping, self.verdict, self.whole, self.guesses, self.details, self.go_to_region,
+            self.of_case, self._map_form, self.scale, self.legend, self.outline, self.overrule,
             self.readout,
         )  # fmt: skip
         self.layout().setContentsMargins(0, 0, 0, 0)

@@ -18,7 +18,10 @@ from napari_lymphoma.viewer.widgets.parts import Panel, picture_icon, pixmap, sa
 
 SIDE, GAP, COUNT = 96, 4, 5
 STRIP = QSize(MATCHED_TILES * (SIDE + GAP) - GAP, SIDE)
-MEANS = "Under them are the cases most like it, each with its matching tiles. Click one to open it. Alike is not the same diagnosis: a stain or a scanner makes slides alike too."
+MEANS = (
+    "Under them are the cases most like it, each with its matching tiles. Click one to open it. "
+    "Alike is not the same diagnosis: a stain or a scanner makes slides alike too."
+)
 UNFAMILIAR = "This tissue is unfamiliar, so even the nearest cases are not much like it."
 NO_CASE = "This slide has no case. Give it one in Cases, so that its own patient is left out."
 

@@ -19,8 +19,8 @@ from napari_lymphoma.viewer.widgets.parts import Panel, Tools, column, tabs, tex
 MEANINGS = {
     MAP_TISSUE: "Where is what? Paint a few strokes on this slide, and get follicles, paracortex, fat or "
     "any tissue that you name, with their areas. It follows as you draw.",
-    DIAGNOSE: "What is this case? Give it your archive and its spreadsheet, or label regions from many patients, and train "
-    "a model that offers a subtype for new ones.",
+    DIAGNOSE: "What is this case? Give it your archive and its spreadsheet, or label regions from many "
+    "patients, and train a model that offers a subtype for new ones.",
 }
 
 

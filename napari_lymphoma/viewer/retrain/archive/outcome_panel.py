@@ -14,7 +14,10 @@ from napari_lymphoma.viewer.widgets.parts import Panel, column, say, text
 from napari_lymphoma.viewer.widgets.plots import Plot
 
 FACTS = ("Learner", "Classes that it may name", "At a site that it has not met", "Notes")
-DOUBTED = "When it had not met them, it took these for something else. Some may be mislabelled: click one to look, and correct its diagnosis in Cases."
+DOUBTED = (
+    "When it had not met them, it took these for something else. "
+    "Some may be mislabelled: click one to look, and correct its diagnosis in Cases."
+)
 
 
 def _line(found: Disagreement) -> str:
@@ -22,7 +25,8 @@ def _line(found: Disagreement) -> str:
     now = f"; now {entry.diagnosis or 'left out'}" * (
         (entry.diagnosis or "").casefold() != found.taught.casefold()
     )
-    return f"{entry.case or entry.name}: {found.taught} ({found.belief:.0%}), taken for {found.leaning} ({found.confidence:.0%}){now}"
+    taught, leaning = f"{found.taught} ({found.belief:.0%})", f"{found.leaning} ({found.confidence:.0%})"
+    return f"{entry.case or entry.name}: {taught}, taken for {leaning}{now}"
 
 
 class OutcomePanel(Panel):

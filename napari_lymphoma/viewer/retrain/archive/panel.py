@@ -32,7 +32,10 @@ RECIPES = {
     "pooled": "Pooled features",
     "tiles": "Tile ensemble",
 }
-EMPTY = "Point it at a folder of slides and a spreadsheet with a diagnosis for each case. You check the matches before anything is learned."
+EMPTY = (
+    "Point it at a folder of slides and a spreadsheet with a diagnosis for each case. "
+    "You check the matches before anything is learned."
+)
 REMEDY = "Where you can, add cases so that each diagnosis comes from each site, scanner and batch."
 
 

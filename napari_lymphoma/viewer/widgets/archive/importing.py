@@ -4,7 +4,8 @@ from pathlib import Path
 
 from psygnal import Signal
 
-from napari_lymphoma.formats.archive.matching import Corrections, Matching
+from napari_lymphoma.formats.archive.matches import Corrections
+from napari_lymphoma.formats.archive.matching import Matching
 from napari_lymphoma.project.archives import add_archive, match_archive
 from napari_lymphoma.viewer.state.jobs import Run
 from napari_lymphoma.viewer.state.workspace import Workspace
@@ -13,7 +14,7 @@ ADDED = "To learn from it, go to Retrain > Diagnose cases > Archive."
 
 
 def _with_suggestions(matching: Matching) -> tuple[Matching, set[str]]:
-    """What is probably right is filled in, and marked, for her to check. Returns those spellings and paths."""
+    """What is probably right is filled in for her to check. Returns those spellings and paths."""
     cases = {match.path: match.suggestion for match in matching.matches if match.suggestion}
     matching = matching.corrected(matching.corrections.changed("cases", cases))
     twins = matching.twins

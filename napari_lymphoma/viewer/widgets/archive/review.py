@@ -11,7 +11,8 @@ from qtpy.QtWidgets import QDialog, QTabWidget, QVBoxLayout, QWidget
 from napari_lymphoma.base.files import readable
 from napari_lymphoma.base.text import counted, some
 from napari_lymphoma.formats.archive.case_table import spreadsheets_in
-from napari_lymphoma.formats.archive.matching import Match, Matching
+from napari_lymphoma.formats.archive.matches import Match
+from napari_lymphoma.formats.archive.matching import Matching
 from napari_lymphoma.training.stains import HE, commonest_stain, stain_key
 from napari_lymphoma.viewer.state.workspace import Workspace
 from napari_lymphoma.viewer.widgets import dialogs
@@ -50,11 +51,10 @@ def _summary(matching: Matching) -> str:
     if not counts:
         return "No case has both a slide and a diagnosis yet."
     each = some([f"{name} {count}" for name, count in sorted(counts.items(), key=lambda n: (-n[1], n[0]))], 8)
-    summary = f"A model can learn from {counted(len(set(used)), 'case')} on {counted(len(used), f'{stain} slide')}: {each}."
+    cases, slides = counted(len(set(used)), "case"), counted(len(used), f"{stain} slide")
     others = len(taught) - len(used)
-    return summary + f" Slides of other stains ({others}) are added too, and are not learned from." * bool(
-        others
-    )
+    rest = f" Slides of other stains ({others}) are added too, and are not learned from." if others else ""
+    return f"A model can learn from {cases} on {slides}: {each}.{rest}"
 
 
 class ArchiveReview(QDialog, Follower):
@@ -185,9 +185,8 @@ class ArchiveReview(QDialog, Follower):
             return
         if not self.diagnoses.lines:
             show_value(self.mpp, matching.corrections.mpp or self.mpp.value)
-        self.title.setText(
-            f"{matching.table.name}: {counted(len(matching.cases), 'case')}, and {counted(len(matching.matches), 'slide')} to match them to"
-        )
+        cases, slides = counted(len(matching.cases), "case"), counted(len(matching.matches), "slide")
+        self.title.setText(f"{matching.table.name}: {cases}, and {slides} to match them to")
         for role, choice in self.columns.items():
             choice.offer(
                 [("none", ""), *((name, name) for name in matching.table.header)], matching.columns[role]
