@@ -90,7 +90,9 @@ def drawn_model_file(drawn_model, tmp_path_factory):
 @pytest.fixture(scope="session")
 def quick_choice():
     """The default's choice among the learners, with few folds and a single classifier in the ensemble."""
-    return nl.make_recipe("quick", classifiers=[{"kind": "logistic"}], learner="auto", **QUICK_ATTENTION)
+    return nl.make_recipe(
+        "quick", base="default", classifiers=[{"kind": "logistic"}], learner="auto", **QUICK_ATTENTION
+    )
 
 
 @pytest.fixture(scope="session")

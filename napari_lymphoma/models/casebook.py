@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_lymphoma.models.memory import hashed_number
-from napari_lymphoma.models.projection import safe_spread
 
 KEY_TILES = 32
 
@@ -40,9 +39,9 @@ class Casebook:
     """Both of `KEY_TILES` tiles, the most telling first."""
 
     def by_likeness(self, summary: np.ndarray) -> np.ndarray:
-        """Rows, from the most alike. Each column counts the same, or the stain's would drown the rest."""
-        centre, spread = self.summary.mean(0), safe_spread(self.summary)
-        known, query = (self.summary - centre) / spread, (summary - centre) / spread
+        """Rows, from the most alike, by the cosine about the archive's mean."""
+        centre = self.summary.mean(0)
+        known, query = self.summary - centre, summary - centre
         return np.argsort(-(known @ query) / (np.linalg.norm(known, axis=1) + 1e-9), kind="stable")
 
     def matching_boxes(self, row: int, embeddings: np.ndarray) -> np.ndarray:

@@ -100,7 +100,7 @@ def test_the_rest_on_both_sides_is_told(archive):
     ("table", "slide", "error"),
     [
         (TABLE + "H24-0173,CLL\n", "", "H24-0173 has more than one diagnosis: FL in row 2.*CLL in row 4"),
-        (TABLE + "H24-01730,Follicular lymphoma\n", "", r"'Follicular lymphoma' \(row 4\).*'FL' \(row 2\)"),
+        (TABLE + "H24-01730,Follicular lymphoma\n", "", r"'FL' \(row 2\).*'Follicular lymphoma' \(row 4\)"),
         (TABLE, "H24-0173 H23-0009.svs", r"could be H24-0173 \(row 2\) or H23-0009 \(row 3\)"),
         ("Case,Diagnosis\n24-0173,FL\n", "", r"may be 24-0173 \(row 2\)"),
         ("Case,First diagnosis,Final diagnosis\nH24-0173,FL,CLL\n", "", "'First diagnosis' or 'Final"),

@@ -107,11 +107,14 @@ class ArchiveReview(QDialog, Follower):
         self.finished.connect(lambda _: importing.task.abandon())
         self.follow(self._show, importing.changed)
         self.follow(self._show_whether_ready, importing.task.changed)
-        self.follow(self.close, importing.ended, workspace.catalogue.project_changed)
+        self.follow(self._end, importing.ended, workspace.catalogue.project_changed)
         self.follow(self._show_message, workspace.messages.told)
         self._doubts: list[str] = []
         self.doubts.hide()
         self.resize(940, 600)
+
+    def _end(self) -> None:
+        self.close()
 
     def _case_names(self) -> list[str]:
         """Those that still lack a slide come first."""
