@@ -1,20 +1,24 @@
-"""Take the pictures of docs/teaching.md, on drawn slides. It needs a display: `xvfb-run` will do."""
+"""Take the pictures of docs/teaching.md and docs/archive.md, on drawn slides. It needs a display."""
 
 import os
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import napari
+import numpy as np
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QApplication
+from qtpy.QtWidgets import QApplication, QWidget
 
 import napari_lymphoma as nl
 from napari_lymphoma.slides import samples, synthetic
 from napari_lymphoma.viewer.canvas.qt_window import main_window
 from napari_lymphoma.viewer.plugin.assembly import plugin_for
 from napari_lymphoma.viewer.plugin.launch import open_docks
-from napari_lymphoma.viewer.state.purpose import MAP_TISSUE
+from napari_lymphoma.viewer.state.purpose import DIAGNOSE, MAP_TISSUE
+from napari_lymphoma.viewer.state.workspace import Workspace
+from napari_lymphoma.viewer.widgets.archive.review import review_archive
 
 PICTURES = Path(__file__).parents[1] / "docs" / "pictures"
 WINDOW, WIDTH = (1200, 720), 960
@@ -29,23 +33,74 @@ def make_project(folder: Path) -> nl.Project:
     return project
 
 
-def main(folder: Path) -> None:
+def make_archive(folder: Path) -> Path:
+    """Forty cases whose diagnoses stand for two drawn patterns. One is mislabelled, and one has no slide."""
+    folder.mkdir()
+    spellings = {"Follicle": ["FL", "FL", "fl", "Follicular lymphoma"], "Paracortex": ["MCL"] * 4}
+    rows = ["Case,Diagnosis,Hospital", "H24-0300,FL,North"]
+    for n in range(40):
+        pattern, other = list(spellings)[:: 1 if n % 2 else -1]
+        parts = [
+            synthetic.draw_cells(synthetic.COMPARTMENTS[each], 448, 672, n) for each in (pattern, "Sinus")
+        ]
+        synthetic.write_pyramid(folder / f"H24_{n + 170:04} A1 HE.tif", np.hstack(parts))
+        diagnosis = spellings[other if n == 7 else pattern][n // 2 % 4]
+        rows.append(f"H24-{n + 170:04},{diagnosis},{('North', 'South', 'West')[n % 3]}")
+    (folder / "cases.csv").write_text("\n".join(rows))
+    return folder
+
+
+def wait(workspace: Workspace) -> None:
+    until = time.monotonic() + 0.6
+    while time.monotonic() < until:
+        QApplication.processEvents()
+        time.sleep(0.005)
+        until = time.monotonic() + 0.6 if workspace.jobs.busy else until
+
+
+def save(workspace: Workspace, window: QWidget, name: str) -> None:
+    wait(workspace)
+    picture = window.grab().scaledToWidth(WIDTH, Qt.TransformationMode.SmoothTransformation)
+    picture.save(str(PICTURES / f"{name}.jpg"), quality=70)
+
+
+def archive(folder: Path) -> None:
+    viewer, slides = napari.Viewer(), make_archive(folder / "archive")
+    plugin = plugin_for(viewer, nl.open_project(folder / "lab", create=True).folder)
+    workspace, docks, window = plugin.workspace, open_docks(viewer, "Retrain"), main_window(viewer)
+    retrain, explore = docks["Retrain"].panel, docks["Explore"].panel
+    viewer.window.resize(*WINDOW)
+    workspace.purpose.choose(DIAGNOSE)
+    retrain.tabs.setCurrentIndex(4)
+    wait(workspace)
+
+    review = review_archive(window, workspace, slides / "cases.csv", slides)
+    save(workspace, review, "archive-review")
+    review.add.click()
+    wait(workspace)
+    plugin.retrain.learning.learn("Drawn archive")
+    wait(workspace)
+    doubted = retrain.archive.outcome.doubted
+    doubted.itemClicked.emit(doubted.item(0))
+    wait(workspace)
+    scroll_bar = retrain.tabs.currentWidget().verticalScrollBar()
+    scroll_bar.setValue(scroll_bar.maximum())
+    save(workspace, window, "archive-outcome")
+
+    plugin.analyse.analysing.analyse()
+    docks["Explore"].parent().raise_()
+    explore.tabs.setCurrentIndex(3)
+    save(workspace, window, "archive-similar")
+    viewer.close()
+
+
+def tissue_map(folder: Path) -> None:
     viewer, project = napari.Viewer(), make_project(folder)
     plugin = plugin_for(viewer, project.folder)
     workspace, docks = plugin.workspace, open_docks(viewer, "Retrain")
     retrain, analyse = docks["Retrain"].panel, docks["Analyse"].panel
     viewer.window.resize(*WINDOW)
-
-    def settle() -> None:
-        until = time.monotonic() + 0.6
-        while time.monotonic() < until:
-            QApplication.processEvents()
-            until = time.monotonic() + 0.6 if workspace.jobs.busy else until
-
-    def take(name: str) -> None:
-        settle()
-        picture = main_window(viewer).grab().scaledToWidth(WIDTH, Qt.TransformationMode.SmoothTransformation)
-        picture.save(str(PICTURES / f"{name}.jpg"), quality=70)
+    settle, take = partial(wait, workspace), partial(save, workspace, main_window(viewer))
 
     settle()
     plugin.canvas.slides.open(project.slides()[0].identity)
@@ -86,4 +141,5 @@ if __name__ == "__main__":
     PICTURES.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as home:
         os.environ["NAPARI_LYMPHOMA_HOME"] = home
-        main(Path(home))
+        tissue_map(Path(home))
+        archive(Path(home))

@@ -99,11 +99,11 @@ def evaluate_archive(
         ):
             picks[trials.fold_of_bag == fold], head = made
             found.choices.append(made[0])
-            test = np.flatnonzero((dealt == fold) & ~bags.rows.is_stray_fat)
+            test = np.flatnonzero((dealt == fold) & ~bags.is_stray_fat)
             result.record(fold, head, bags.vectors, test, bags.is_spoilt(trials.limits(frozenset([fold]))))
 
     if split != "image" and only_first is None:
-        found.curve = learning_curve(Validation(trials, NONE, learners[0], picks, progress))
+        found.curve = learning_curve(Validation(trials, NONE, learners[0], picks, progress, split == "site"))
         for learner in learners if len(learners) > 1 else ():
             probabilities = held_out_probabilities(_everywhere(trials, NONE, learner, progress))
             found.rivals[LEARNERS[learner]] = np.nan_to_num(probabilities, nan=1 / len(bags.classes))

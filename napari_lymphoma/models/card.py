@@ -102,7 +102,7 @@ class Confound(Record):
         )
         if self.is_found:
             return f"Diagnosis goes with {name}, which alone scores {figure}. A model can learn that instead."
-        return f"{name.capitalize()} alone scores {figure}."
+        return f"Diagnosis has no clear link with {name}, which alone scores {figure}."
 
 
 class Card(Record):

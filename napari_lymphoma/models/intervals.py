@@ -18,7 +18,7 @@ def exact_interval(right: float, wrong: float) -> tuple[float, float]:
     return lower_bound(right, wrong, TAIL), 1 - lower_bound(wrong, right, TAIL)
 
 
-def worth_across_sites(right: np.ndarray, total: np.ndarray, risk: float) -> float:
+def _worth_across_sites(right: np.ndarray, total: np.ndarray, risk: float) -> float:
     """What one case is worth, from 0 to 1, as evidence about a new site (Korn and Graubard 1998).
 
     The arrays count each site's cases. Sites that differ, or that are few, make their cases worth less.
@@ -34,6 +34,14 @@ def worth_across_sites(right: np.ndarray, total: np.ndarray, risk: float) -> flo
     independent = share * (1 - share) / cases
     few_sites = (stdtrit(max(cases, sites) - 1, risk) / stdtrit(sites - 1, risk)) ** 2
     return float(few_sites * (min(1, independent / variance) if variance > 1e-12 else 1))
+
+
+def case_worth(right: np.ndarray, total: np.ndarray, sites: np.ndarray | None, risk: float) -> float:
+    """Less than 1 if whole `sites` were held out, since the cases of one err together."""
+    if sites is None:
+        return 1.0
+    _, sites = np.unique(sites, return_inverse=True)
+    return _worth_across_sites(np.bincount(sites, right), np.bincount(sites, total), risk)
 
 
 def case_weights(count: int, draws: int) -> np.ndarray:
@@ -63,18 +71,24 @@ def share_interval(hits: np.ndarray, groups: np.ndarray) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def balanced_interval(hits: np.ndarray, labels: np.ndarray) -> tuple[float, tuple[float, float]]:
-    """The mean of the classes' accuracies over independent cases, and its 95% interval.
+def balanced_interval(
+    hits: np.ndarray, labels: np.ndarray, sites: np.ndarray | None = None
+) -> tuple[float, tuple[float, float]]:
+    """The mean of the classes' accuracies over cases, and its 95% interval.
 
     The imagined case is of the rarest class, where one more matters most.
+    Give each case's site, if whole `sites` were held out.
     """
+    worth = case_worth(hits, np.ones(len(hits)), sites, TAIL)
     _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     right, imagined = np.bincount(labels, hits), np.arange(len(sizes)) == sizes.argmin()
     rng, limits = np.random.default_rng(0), []
     for is_right, tail in ((False, TAIL), (True, 1 - TAIL)):
-        counts = right + imagined * is_right, sizes - right + imagined * (not is_right)
+        counts = worth * right + imagined * is_right, worth * (sizes - right) + imagined * (not is_right)
         for_it, against = rng.gamma(np.array(counts)[:, None], size=(2, DRAWS, len(sizes)))
-        limits.append(float(np.quantile((for_it / (for_it + against)).mean(1), tail)))
+        total = for_it + against  # 0 if a class's cases are worth nothing: it could then be anything.
+        shares = np.divide(for_it, total, out=np.full(total.shape, float(is_right)), where=total > 0)
+        limits.append(float(np.quantile(shares.mean(1), tail)))
     return float((right / sizes).mean()), (limits[0], limits[1])
 
 

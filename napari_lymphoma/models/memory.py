@@ -63,11 +63,6 @@ class Rows:
         fat_tiles = np.bincount(self.label, weights=self.is_fat)
         return np.flatnonzero(fat_tiles > np.bincount(self.label) / 2)
 
-    @property
-    def is_stray_fat(self) -> np.ndarray:
-        """Fat that came under a diagnosis's label, about which it says nothing."""
-        return np.asarray(self.is_fat & ~np.isin(self.label, self.fat_classes))
-
     def case_counts(self, class_count: int) -> np.ndarray:
         pairs = np.unique(np.c_[self.label, self.group][self.has_case], axis=0)
         return np.bincount(pairs[:, 0], minlength=class_count)

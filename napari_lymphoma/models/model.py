@@ -214,7 +214,7 @@ class Model:
         evidence = calibration.evidence
         named = ", ".join(card.classes[n] for n in calibration.slide.thresholds)
         elsewhere = calibration.by_site.slide.thresholds if calibration.by_site else {}
-        chosen = ", ".join(f"{LEARNERS[learner]} in {count}" for learner, count in card.choices.items())
+        chosen = ", ".join(f"{count} chose {LEARNERS[learner]}" for learner, count in card.choices.items())
         leanings = [evidence.sentence(n, name) for n, name in enumerate(card.classes)] if evidence else []
         facts = {
             "Model": f"{card.name} ({card.identity[:8]}, {card.created[:10]})",
@@ -223,7 +223,7 @@ class Model:
                 f"{name}: {counted(tiles, 'tile')}, {counted(cases, 'known case')}"
                 for name, tiles, cases in counts
             ),
-            "Learner": LEARNERS[card.learner] + (f"; the folds chose {chosen}" if chosen else ""),
+            "Learner": LEARNERS[card.learner] + (f" (of the folds, {chosen})" if chosen else ""),
             "Scale": "" if self.imported else f"{tiling.size} px tiles at {tiling.mpp:g} µm/px",
             "Feature files": str(self.imported or ""),
             "Stain": card.stain or "",

@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_lymphoma.base.schema import Record
 from napari_lymphoma.base.text import counted, was_or_were
-from napari_lymphoma.models.intervals import TAIL, exact_interval, lower_bound, worth_across_sites
+from napari_lymphoma.models.intervals import TAIL, case_worth, exact_interval, lower_bound
 
 REQUIRED_PRECISION = 0.85
 # The chance that any class of a model is named though it is less precise than that.
@@ -15,14 +15,6 @@ RISK = 0.05
 # The first has the most cases behind it, so it is given the largest part.
 SEARCH = ((0.0, 1 / 2), (0.2, 1 / 8), (0.4, 1 / 8), (0.6, 1 / 8), (0.8, 1 / 8))
 LOWEST_THRESHOLD = 0.5
-
-
-def _worth(right: np.ndarray, total: np.ndarray, sites: np.ndarray | None, risk: float) -> float:
-    """Of one case: less than 1 if whole `sites` were held out, since the cases of one err together."""
-    if sites is None:
-        return 1.0
-    _, sites = np.unique(sites, return_inverse=True)
-    return worth_across_sites(np.bincount(sites, right), np.bincount(sites, total), risk)
 
 
 def naming_thresholds(
@@ -49,7 +41,7 @@ def naming_thresholds(
             named = led & (confidence >= threshold)
             right, wrong = weights * (named & (labels == label)), weights * (named & (labels != label))
             risk = RISK * part / len(nameable)
-            worth = _worth(right, right + wrong, sites, risk)
+            worth = case_worth(right, right + wrong, sites, risk)
             if lower_bound(worth * right.sum(), worth * wrong.sum(), risk) >= REQUIRED_PRECISION:
                 thresholds[label] = float(threshold)
                 break
@@ -87,7 +79,7 @@ class Evidence(Record):
         worth = None
         if sites is not None:
             leaned = (leaning == label for label in range(classes))
-            worth = [_worth(each & (leaning == truth), each, sites[drawn], TAIL) for each in leaned]
+            worth = [case_worth(each & (leaning == truth), each, sites[drawn], TAIL) for each in leaned]
         return cls(
             leaned=np.bincount(leaning, minlength=classes).tolist(),
             right=np.bincount(leaning[leaning == truth], minlength=classes).tolist(),

@@ -23,6 +23,8 @@ from napari_lymphoma.training.samples import Sample, check_class_name, spellings
 from napari_lymphoma.training.splits import contiguous_blocks, linked, merged_values
 
 BLOCKS_A_CLASS = 5
+SOLID_TILES = 25
+"""An image with this much tissue other than fat, about 0.3 mm², is no mere picture of fat."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +54,21 @@ class TileSet:
     def sites(self) -> np.ndarray:
         """For each row; -1 where it is not known."""
         return np.array([site_number(sample.site) for sample in self.samples])[self.sample]
+
+    @property
+    def is_stray_fat(self) -> np.ndarray:
+        """For each row, whether it is fat that came under a diagnosis's label, about which it says nothing.
+
+        A node's slide is often mostly fat, and that does not make its diagnosis a word for fat.
+        """
+        rows, count = self.rows, len(self.samples)
+        solid = np.bincount(self.sample, ~rows.is_fat, count) / np.bincount(self.sample, None, count).clip(1)
+        is_section = [
+            not sample.annotations and share * found.tissue_tiles >= SOLID_TILES
+            for sample, found, share in zip(self.samples, self.found, solid, strict=True)
+        ]
+        around_a_node = rows.is_fat & np.array(is_section)[self.sample]
+        return around_a_node | (rows.is_fat & ~np.isin(rows.label, rows.take(~around_a_node).fat_classes))
 
     def images(self) -> tuple[np.ndarray, np.ndarray]:
         """The source and the fingerprint of each different image."""

@@ -144,7 +144,7 @@ class Vectors:
         """Fat is taught as a class of its own or not at all: it says nothing about a diagnosis."""
         rows = replace(self.tiles.rows, is_fat=self._by_slide(is_fat))
         self.tiles = replace(self.tiles, rows=rows)
-        stray = rows.is_stray_fat
+        stray = self.tiles.is_stray_fat
         if not stray.any():
             return
         count = int((stray & (rows.copy == 0)).sum())

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import binom, norm
 
-from napari_lymphoma.models.intervals import DRAWS, TAIL, exact_interval, share_interval
+from napari_lymphoma.models.intervals import DRAWS, TAIL, balanced_interval, exact_interval, share_interval
 
 
 def most_misses(samples, rate=0.05):
@@ -44,3 +44,12 @@ def test_an_interval_narrows_with_cases_and_not_with_tiles():
     relative_error = np.sqrt(2) * limit_error / (2 * z)
     assert width(20, 500) == pytest.approx(np.ptp(exact_interval(10, 10)), rel=3 * relative_error)
     assert width(400, 2) == pytest.approx(np.ptp(exact_interval(200, 200)), rel=3 * relative_error)
+
+
+def test_a_balanced_interval_is_wider_when_sites_err_together():
+    cases = np.arange(200)
+    hits, labels = cases >= 40, cases % 2
+    alone, by_site = (balanced_interval(hits, labels, sites) for sites in (None, cases // 40))
+    assert alone[0] == by_site[0] == 0.8
+    # Four sites of five were right, which does not rule out a half.
+    assert by_site[1][0] < 0.5 < alone[1][0]

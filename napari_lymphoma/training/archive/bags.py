@@ -64,6 +64,14 @@ class Bags:
         """-1 where it is not known."""
         return np.pad(self.slides.sites[self.tiles.sample], (0, (~self.is_new).sum()), constant_values=-1)
 
+    @cached_property
+    def is_stray_fat(self) -> np.ndarray:
+        return np.pad(self.tiles.is_stray_fat, (0, (~self.is_new).sum()))
+
+    @cached_property
+    def case_sites(self) -> np.ndarray:
+        return np.asarray(self.sites[np.unique(self.bag, return_index=True)[1]])
+
     def limits(self, is_taught: np.ndarray, start: QualityLimits) -> QualityLimits:
         return start if self.measures is None else start.admitting(self.measures[is_taught[self.is_new]])
 

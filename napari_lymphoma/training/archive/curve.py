@@ -36,7 +36,8 @@ def learning_curve(validation: Validation) -> tuple[CurvePoint, ...]:
                 leanings[scored] = trial.logits[scored].argmax(1)
                 taught.append(trial.cases)
         if (scored := leanings >= 0).any():
-            accuracy, interval = balanced_interval((leanings == labels)[scored], labels[scored])
+            sites = trials.bags.case_sites[scored] if validation.by_site else None
+            accuracy, interval = balanced_interval((leanings == labels)[scored], labels[scored], sites)
             points.append(
                 CurvePoint(cases=round(np.mean(taught)), balanced_accuracy=accuracy, interval=interval)
             )

@@ -35,7 +35,7 @@ def _clusters(vectors: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def _distribution(bags: Bags, is_taught: np.ndarray) -> TrainingDistribution:
-    is_tissue = is_taught & ~bags.rows.is_stray_fat
+    is_tissue = is_taught & ~bags.is_stray_fat
     rows = np.flatnonzero(is_tissue if is_tissue.any() else is_taught)
     rows = rows[spread_evenly(bags.rows.source[rows], TILES_FOR_FAMILIARITY)]
     return TrainingDistribution.fit(bags.vectors[rows], _clusters(bags.vectors[rows], bags.rows.label[rows]))
@@ -125,7 +125,7 @@ class Validation:
     def score(self, split: str) -> Score | None:
         bags, logits = self.trials.bags, self.logits()
         scored = ~np.isnan(logits[:, 0])
-        groups = bags.sites[np.unique(bags.bag, return_index=True)[1]] if self.by_site else bags.cases.group
+        groups = bags.case_sites if self.by_site else bags.cases.group
         if not scored.any():
             return None
         unit = "image" if split == "slide" else "case"

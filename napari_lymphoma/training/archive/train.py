@@ -136,7 +136,7 @@ def train_on_archive(
     head = Head(trial.model.as_onnx(), calibration, distributions(bags, every, limit))
 
     choices = Counter(by_case.picks[trials.fold_of_bag == fold][0] for fold in trials.others(NONE))
-    card = new_card(bags.classes, bags.rows, parent).model_copy(
+    card = new_card(bags.classes, bags.rows.take(~bags.is_stray_fat), parent).model_copy(
         update={
             "learner": by_case.learner,
             "choices": dict(choices) if len(candidates(trials, NONE)) > 1 else {},
@@ -150,7 +150,7 @@ def train_on_archive(
     limits = trials.limits(NONE)
     is_spoilt = bags.is_spoilt(limits)
     casebook = write_casebook(bags, head, is_spoilt, held_out_probabilities(by_case), progress)
-    memory = new_memory(bags.rows, bags.vectors, bags.tiles, parent, ~(is_spoilt | bags.rows.is_stray_fat))
+    memory = new_memory(bags.rows, bags.vectors, bags.tiles, parent, ~(is_spoilt | bags.is_stray_fat))
     model = Model(card, recipe, bags.extractor, head, limits, memory, None, casebook)
     return explained(
         model, bags.tiles, _first_fold(by_case), choose_device("cpu" if scheduler else device), progress

@@ -110,7 +110,7 @@ class Trials:
     def _run(self, plans: list[Plan], heartbeat: Progress) -> dict[Plan, Trial | None]:
         """Plans that differ only in their learner, and so share their rows and their projection."""
         bags, (_, held, share) = self.bags, plans[0]
-        is_usable = ~(bags.is_spoilt(self.limits(held)) | bags.rows.is_stray_fat)
+        is_usable = ~(bags.is_spoilt(self.limits(held)) | bags.is_stray_fat)
         training = np.flatnonzero(is_usable & self._fewer(self.is_training(held), share))
         if len(np.unique(bags.rows.label[training])) < 2:
             return dict.fromkeys(plans)

@@ -26,16 +26,15 @@ class Row:
     status: str
     case_answer: str = ""
     """If its case has several slides of the model's stain."""
+    case_line: str = ""
+    """The same, with how many of those slides it is from."""
 
     @property
     def words(self) -> str:
         entry = self.entry
         facts = entry.case, entry.name, entry.stain, entry.diagnosis, entry.site, entry.note
-        return (
-            " ".join(filter(None, [*facts, self.answer, self.case_answer, self.status]))
-            .casefold()
-            .replace("&", "")
-        )
+        words = " ".join(filter(None, [*facts, self.answer, self.case_answer, self.status]))
+        return words.casefold().replace("&", "")
 
 
 ORDERS: dict[str, Callable[[Row], str | None]] = {
@@ -129,7 +128,8 @@ class Listing:
     def _row(self, entry: Entry) -> Row:
         model = entry.shown_model(self._catalogue.current)
         answer, of_case = self._catalogue.answers[entry.identity]
-        return Row(entry, model, answer, self._status(entry, model), of_case.short if of_case else "")
+        joint = (of_case.short, f"Case, {of_case.basis}: {of_case.short}") if of_case else ()
+        return Row(entry, model, answer, self._status(entry, model), *joint)
 
     def _passes(self, row: Row) -> bool:
         has_status = self.only in (ALL, row.status) or (self.only == NOT_REVIEWED and not row.entry.reviewed)

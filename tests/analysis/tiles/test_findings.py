@@ -2,6 +2,7 @@
 
 import csv
 import json
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -188,6 +189,19 @@ def test_fat_casts_no_vote_and_is_taught_only_as_a_class_of_its_own(fat, drawn_m
     result = nl.analyse(fatty, nl.train([adipose], drawn_model))
     assert [result.classes[n] for n in result.leading[result.is_judged]][1:3] == ["Paracortex", "Adipose"]
     assert result.answer.startswith("Uncertain, leaning to Paracortex")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("learner", ["tiles", "pooled"])
+def test_a_diagnosis_whose_slides_are_mostly_fat_is_not_a_word_for_fat(fat, linear_start, cases, learner):
+    row = np.hstack([*fat, fat[0], patchwork(".")])
+    node = nl.Slide.from_array(np.vstack([patchwork("S" * 13 + ".", "S" * 13 + "."), *[row] * 3]))
+    start = replace(linear_start, recipe=linear_start.recipe.model_copy(update={"learner": learner}))
+    model = nl.train([*nl.read_data(cases), nl.Sample(node, "Reactive", "node")], start, keep_old_data=False)
+    result = nl.analyse(node, model)
+    assert result.is_fat.sum() > len(result) / 2
+    assert not result.is_judged[result.is_fat].any()
+    assert set(result.leading[result.is_judged]) == {model.classes.index("Reactive")}
 
 
 def test_a_nia_field_leans_with_its_evidence_wherever_it_is_shown(bundled, real, tmp_path):

@@ -23,6 +23,9 @@ from napari_lymphoma.viewer.state.workspace import Workspace
 TOO_FEW = (
     "It takes at least two cases each of two diagnoses, and about 30 each before a diagnosis can be named."
 )
+TAUGHT_FROM = (
+    "identity", "case", "patient", "diagnosis", "stain", "site", "mpp", "mask_digest", "path", "features",
+)  # fmt: skip
 STOPPED = "Stopped. What was encoded is kept, so the next run goes on from there."
 
 
@@ -56,6 +59,8 @@ def _check(project: nl.Project, recipe: nl.Recipe, run: Run) -> Checked:
     counts = tuple((name, cases[n], int((rows.label == n).sum())) for n, name in enumerate(slides.classes))
     if slides.inspected[0].imported:
         notes.append(f"It will learn from the feature files: {slides.inspected[0].imported}.")
+    if is_enough and (lone := [name for name, patients, _ in counts if patients < 2]):
+        notes.append(f"With fewer than two patients, it can be taught but not tested: {some(lone)}.")
     notes += [*slides.notes, *[TOO_FEW] * (not is_enough)]
     samples = tuple(each.sample for each in inspected)
     return Checked(
@@ -81,22 +86,10 @@ class Learning:
     def _archive(self) -> object:
         """All that a check depends on. The answers that Analyse all brings in are not among it."""
         entries = [entry for entry in self._catalogue.entries.values() if entry.diagnosis]
-        names = (
-            "identity",
-            "case",
-            "patient",
-            "diagnosis",
-            "stain",
-            "site",
-            "mpp",
-            "mask_digest",
-            "path",
-            "features",
-        )
         return (
             self._catalogue.project,
             self.recipe,
-            [[getattr(entry, name) for name in names] for entry in entries],
+            [[getattr(entry, name) for name in TAUGHT_FROM] for entry in entries],
         )
 
     def _drop_if_stale(self) -> None:

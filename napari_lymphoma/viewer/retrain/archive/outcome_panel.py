@@ -5,19 +5,37 @@ from typing import Any
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QListWidget, QListWidgetItem
 
+from napari_lymphoma.models.calibration import Calibration
 from napari_lymphoma.models.card import curve_text
 from napari_lymphoma.models.model import Model
+from napari_lymphoma.models.recipe import LEARNERS
 from napari_lymphoma.project.casebook import Disagreement, disagreements
 from napari_lymphoma.reports.evaluation_report import plot_learning_curve
 from napari_lymphoma.viewer.state.workspace import Workspace
 from napari_lymphoma.viewer.widgets.parts import Panel, column, say, text
 from napari_lymphoma.viewer.widgets.plots import Plot
 
-FACTS = ("Learner", "Classes that it may name", "At a site that it has not met", "Notes")
 DOUBTED = (
     "When it had not met them, it took these for something else. "
     "Some may be mislabelled: click one to look, and correct its diagnosis in Cases."
 )
+
+
+MOSTLY_WRONG = "It is no better than chance, so these are more likely its mistakes than yours."
+
+
+def _names(model: Model, calibration: Calibration | None) -> str:
+    named = [model.classes[n] for n in calibration.slide.thresholds] if calibration else []
+    return f"It may name {', '.join(named)}." if named else "It gives leanings, and names no diagnosis."
+
+
+def _paragraphs(model: Model) -> str:
+    card, calibration = model.card, model.head.calibration
+    paragraphs = [card.caution, f"New patients: {card.score}. {_names(model, calibration)}"]
+    if card.site_score:
+        paragraphs.append(f"New sites: {card.site_score}. {_names(model, calibration.by_site)}")
+    paragraphs.append(" ".join([f"Learner: {LEARNERS[card.learner]}.", *card.notes]))
+    return "\n\n".join(filter(None, paragraphs))
 
 
 def _line(found: Disagreement) -> str:
@@ -37,13 +55,12 @@ class OutcomePanel(Panel):
         self._model: Model | None = None
         self._card: object = None
         self.title, self.scores, self.curve_text = text(bold=True), text(), text()
+        self.why = text()
         self.curve, self.doubted = Plot(viewer, 150, "constrained"), QListWidget(wordWrap=True)
         self.curve.setFixedHeight(150)
         self.doubted.setFixedHeight(170)
         self._of_curve = column(text("Would more cases help?", bold=True), self.curve, self.curve_text)
-        self._of_doubts = column(
-            text("Cases that it disagrees with most", bold=True), text(DOUBTED), self.doubted
-        )
+        self._of_doubts = column(text("Cases that it disagrees with most", bold=True), self.why, self.doubted)
         self.lay_out(self.title, self.scores, self._of_doubts, self._of_curve)
         self.layout().setContentsMargins(0, 0, 0, 0)
         self.doubted.itemClicked.connect(self._open)
@@ -67,12 +84,10 @@ class OutcomePanel(Panel):
                 self._loading.start(lambda run: project.models.load(card.identity), self._show)
 
     def _show(self, model: Model | None) -> None:
-        self._model, facts = model, model.facts() if model else {}
+        self._model = model
         say(self.title, model.card.name if model else "")
-        lines = (
-            [model.card.headline, *(f"{key}: {facts[key]}" for key in FACTS if key in facts)] if model else []
-        )
-        say(self.scores, "\n".join(lines))
+        say(self.scores, _paragraphs(model) if model else "")
+        say(self.why, DOUBTED if model and model.card.validated else MOSTLY_WRONG)
         points = model.card.curve if model else ()
         self._of_curve.setVisible(len(points) > 1)
         if len(points) > 1:

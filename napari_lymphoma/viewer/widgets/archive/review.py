@@ -41,6 +41,8 @@ ROLES = {
 HINT = "Click a cell under ▾ to correct it. Your spreadsheet and your slides are not changed."
 SUGGESTED = "A guess: please check it"
 MOST_DOUBTS_SHOWN = 3
+WRITTEN_AS, LEARNED_AS = 0, 2
+"""Columns of the sheet of diagnoses."""
 
 
 def _summary(matching: Matching) -> str:
@@ -70,10 +72,13 @@ class ArchiveReview(QDialog, Follower):
             self._stains, lambda match, name: importing.correct("stains", match.path, name or HE)
         )
         own = Editable(
-            self._diagnoses, lambda match, name: importing.correct("diagnoses", match.case.name, name)
+            partial(self._diagnoses, LEARNED_AS),
+            lambda match, name: importing.correct("diagnoses", match.case.name, name),
         )
-        spelling = Editable(self._diagnoses, partial(importing.correct, "spellings"))
-        self.diagnoses = Sheet(["Written as", "Cases", "Learned as", ""], {2: spelling})
+        spelling = Editable(
+            partial(self._diagnoses, WRITTEN_AS, LEARNED_AS), partial(importing.correct, "spellings")
+        )
+        self.diagnoses = Sheet(["Written as", "Cases", "Learned as", ""], {LEARNED_AS: spelling})
         self.matched = Sheet(["Slide", "Case", "Stain", "Diagnosis", "Site", ""], {1: case, 2: stain, 3: own})
         self.lone_slides = Sheet(["Slide", "Case", ""], {1: case})
         self.lone_cases = Sheet(["Case", "Diagnosis", "In the spreadsheet"])
@@ -125,9 +130,9 @@ class ArchiveReview(QDialog, Follower):
     def _stains(self) -> list[str]:
         return sorted({HE, *(line.key.stain for line in self.matched.lines if line.key.stain)})
 
-    def _diagnoses(self) -> list[str]:
-        names = {name for line in self.diagnoses.lines for name in (line.cells[0], line.cells[2])}
-        return [*sorted(names - {LEFT_OUT}), LEFT_OUT]
+    def _diagnoses(self, *columns: int) -> list[str]:
+        names = {line.cells[column] for line in self.diagnoses.lines for column in columns}
+        return [*sorted(names - {LEFT_OUT}, key=str.casefold), LEFT_OUT]
 
     def _set_case(self, path: str, name: str) -> None:
         matching = self.importing.matching

@@ -1,6 +1,7 @@
 """A table in which some columns can be corrected from a drop-down."""
 
 from collections.abc import Callable, Sequence
+from html import escape
 from typing import Any, NamedTuple
 
 from qtpy.QtCore import Qt
@@ -39,6 +40,7 @@ class _DropDown(QStyledItemDelegate):
     def createEditor(self, parent: Any, option: Any, index: Any) -> QComboBox:
         box = QComboBox(parent, editable=True, insertPolicy=QComboBox.InsertPolicy.NoInsert)
         box.addItems(list(self._editable.choices()))
+        box.view().setMinimumWidth(box.view().sizeHintForColumn(0) + 24)
         # Completing as she types would turn H24-017 into H24-0173.
         box.completer().setCompletionMode(QCompleter.CompletionMode.PopupCompletion)
         box.activated.connect(lambda _: self._finish(box))
@@ -84,6 +86,7 @@ class Sheet(QTableWidget):
                 if row < len(old) and old[row] == line and shown.text() == cell:
                     continue
                 item = QTableWidgetItem(cell)
+                item.setToolTip(cell and f"<p>{escape(cell)}</p>")  # A long one is cut short.
                 if column not in self._editable:
                     item.setFlags(item.flags() & ~Qt.ItemFlag.ItemIsEditable)
                 if line.is_marked:
