@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_lymphoma.models.memory import hashed_number
+from napari_lymphoma.models.pooling import logits_of, tile_shares
 
 KEY_TILES = 32
 
@@ -17,8 +18,13 @@ def slide_number(identity: str) -> int:
 
 
 def telling(probabilities: np.ndarray, attention: np.ndarray | None, label: int) -> np.ndarray:
-    """Rows, from the tile that does most to make its slide that class."""
-    return np.argsort(-(probabilities[:, label] if attention is None else attention), kind="stable")
+    """Rows, from the tile that does most to make its slide that class.
+
+    Attention alone will not do: a network also attends to tiles that lean nowhere, to soften its answer.
+    """
+    logits = logits_of(probabilities)
+    lead = logits[:, label] - logits.mean(1)
+    return np.argsort(-lead * tile_shares(np.ones(len(lead)), attention), kind="stable")
 
 
 @dataclass(frozen=True, eq=False)
