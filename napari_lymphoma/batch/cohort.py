@@ -141,6 +141,8 @@ def predict(
         raise LymphomaError(
             f"--guesses and --within are for a diagnosis, and {loaded.card.name} is a tissue map."
         )
+    if gradcam and isinstance(loaded, Model) and loaded.imported:
+        raise LymphomaError(f"{loaded.gradcam_note} Leave out --gradcam.")
     if within:
         bound, tissue_model = _bound(within, find)
         like = replace(like, within=bound)

@@ -129,6 +129,7 @@ def _run(job: Job, slide: Slide, model: Model | TissueModel, progress: Progress)
         "smallest_um": job.smallest_um,
         "within": [job.within.model_identity, *job.within.classes] if job.within else None,
         "site": job.site,
+        "stain": job.stain,
         "features": _features_digest(slide, model),
     }
     recover_result(job.folder)
@@ -142,7 +143,7 @@ def _run(job: Job, slide: Slide, model: Model | TissueModel, progress: Progress)
     else:
         within = _within(job, slide, tissue, progress)
         result = analyse(slide, model, within=within, tissue=tissue, device=job.device, progress=progress)
-        result = result.with_guesses(job.guesses).at_site(job.site)
+        result = result.with_guesses(job.guesses).at_site(job.site).of_stain(job.stain)
     summary = write_result(
         slide,
         model,

@@ -52,6 +52,10 @@ def _as_patients(bags: Bags) -> Bags:
     return replace(bags, rows=rows, tiles=replace(bags.tiles, rows=rows))
 
 
+def _note(result: Evaluation, note: str) -> None:
+    result.tiles = replace(result.tiles, notes=(*result.tiles.notes, note))
+
+
 def evaluate_archive(
     samples: Sequence[Sample],
     recipe: Recipe,
@@ -82,10 +86,12 @@ def evaluate_archive(
     )
     result = Evaluation(recipe.name, split, given.tiles, bags.recipe, warnings, archive=found)
     if spanning := len(np.unique(bags.rows.group[dealt == NO_FOLD])):
-        result.tiles = replace(
-            result.tiles,
-            notes=(*result.tiles.notes, f"Patients left out, for having slides from two sites: {spanning}."),
-        )
+        _note(result, f"Patients left out, for having slides from two sites: {spanning}.")
+
+    # As on a model's card: a diagnosis of one patient can never be right when that patient is held out.
+    is_testable = bags.rows.case_counts(len(bags.classes)) > 1
+    if lone := [name for name, is_so in zip(bags.classes, is_testable, strict=True) if not is_so]:
+        _note(result, f"Too few cases to score: {', '.join(lone)}.")
 
     tested, learners = trials.others(NONE)[:only_first], candidates(trials, NONE)
     plans = [Plan(learner, frozenset([fold])) for fold in tested for learner in learners]
@@ -99,7 +105,7 @@ def evaluate_archive(
         ):
             picks[trials.fold_of_bag == fold], head = made
             found.choices.append(made[0])
-            test = np.flatnonzero((dealt == fold) & ~bags.is_stray_fat)
+            test = np.flatnonzero((dealt == fold) & ~bags.is_stray_fat & is_testable[bags.rows.label])
             result.record(fold, head, bags.vectors, test, bags.is_spoilt(trials.limits(frozenset([fold]))))
 
     if split != "image" and only_first is None:

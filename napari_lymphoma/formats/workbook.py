@@ -17,7 +17,7 @@ DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, Typ
 
 
 def _text(cell: Any) -> str:
-    value = cell.value
+    value = None if cell.has_style and cell.font.strike else cell.value  # Struck out is withdrawn.
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
     if isinstance(value, int | float) and not isinstance(value, bool) and float(value).is_integer():

@@ -104,8 +104,11 @@ class Calibration(Record):
         """What holds for a slide from that site. With nothing found by site, nothing is named."""
         if not self.is_new_site(site):
             return self
-        found = self.by_site or Calibration(slide=self.slide.unnamed(), usual_tiles=self.usual_tiles)
-        return found.model_copy(update={"tile": self.tile.unnamed()})
+        return (self.by_site or self.untested()).model_copy(update={"tile": self.tile.unnamed()})
+
+    def untested(self) -> "Calibration":
+        """For a slide unlike any that it was tested on: the temperatures, with no thresholds or evidence."""
+        return Calibration(tile=self.tile.unnamed(), slide=self.slide.unnamed(), usual_tiles=self.usual_tiles)
 
     def probabilities(self, pool: Pool, level: Level) -> np.ndarray:
         inverse_temperature = level.inverse_temperature

@@ -91,18 +91,20 @@ class Confound(Record):
     chance: float
 
     @property
+    def name(self) -> str:
+        return "stain colour" if self.factor == "colour" else self.factor
+
+    @property
     def is_found(self) -> bool:
         return self.interval[0] > self.chance
 
     def __str__(self) -> str:
         low, high = self.interval
-        name = "stain colour" if self.factor == "colour" else self.factor
-        figure = (
-            f"{self.balanced_accuracy:.0%} by case ({100 * low:.0f}-{high:.0%}; chance {self.chance:.0%})"
-        )
+        name, interval = self.name, f"{100 * low:.0f}-{high:.0%}; chance {self.chance:.0%}"
+        figure = f"{self.balanced_accuracy:.0%} by case ({interval})"
         if self.is_found:
             return f"Diagnosis goes with {name}, which alone scores {figure}. A model can learn that instead."
-        return f"Diagnosis has no clear link with {name}, which alone scores {figure}."
+        return f"{name.capitalize()} does not give the diagnosis away: alone, it scores {figure}."
 
 
 class Card(Record):
@@ -148,4 +150,11 @@ class Card(Record):
     @property
     def headline(self) -> str:
         text = f"{self.caution} {self.score or 'There were too few labels to hold any out'}.".lstrip()
-        return f"{text} By site: {self.site_score}." if self.site_score else text
+        by_site = f"By site: {self.site_score}." if self.site_score else ""
+        return " ".join(filter(None, [text, by_site, self.shortcuts]))
+
+    @property
+    def shortcuts(self) -> str:
+        """What else it could have learned in place of the disease; empty if nothing was found."""
+        found = " and ".join(each.name for each in self.confounds if each.is_found)
+        return found and f"In its archive, diagnosis went with {found}, so it may have learned that."

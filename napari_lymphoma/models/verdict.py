@@ -60,6 +60,8 @@ class Verdict(NamedTuple):
     evidence: Evidence | None = None
     pool: Pool | None = None
     regions: tuple[TileRegion, ...] = ()
+    nameable: tuple[int, ...] = ()
+    """The classes that could have been named here."""
 
 
 def _disagreeing_regions(tiles: SlideTiles, is_voting: np.ndarray, leading: int) -> tuple[TileRegion, ...]:
@@ -86,7 +88,7 @@ def _judge(calibration: Calibration, level: Level, evidence: Evidence | None, po
     if pool.inherited > 0.5:  # The thresholds and the evidence were found on the newest cases alone.
         return Verdict(UNCERTAIN, probabilities, is_mixed, None, pool)
     call = UNCERTAIN if is_mixed else int(level.calls(probabilities))
-    return Verdict(call, probabilities, is_mixed, evidence, pool)
+    return Verdict(call, probabilities, is_mixed, evidence, pool, nameable=tuple(level.thresholds))
 
 
 def pool_slide(tiles: SlideTiles) -> tuple[Pool, tuple[TileRegion, ...]] | int:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from napari_lymphoma.analysis.tiles.case_answer import CaseAnswer
-from napari_lymphoma.analysis.tiles.findings import UNFAMILIAR_IN_SHORT
+from napari_lymphoma.analysis.tiles.findings import UNFAMILIAR_IN_SHORT, other_stain_text
 from napari_lymphoma.models.model_file import Index
 from napari_lymphoma.project.cases import group_cases
 from napari_lymphoma.project.index import Entry
@@ -38,7 +38,9 @@ def read_answers(entries: Iterable[Entry], indices: Mapping[str, Index], current
             model = entry.shown_model(current)
             answer, index = entry.answer(model), indices.get(model)
             text = answer.text if answer else ""
-            if index and answer and answer.pool and index.calibration.sites:
+            if index and answer and other_stain_text(index.card, entry.stain):
+                text = f"The model is for {index.card.stain}"
+            elif index and answer and answer.pool and (index.calibration.sites or index.card.stain):
                 text = getattr(_together([entry], index), "short", text)
             alike = [
                 each for each in case.slides if index and stain_key(each.stain) == stain_key(index.card.stain)

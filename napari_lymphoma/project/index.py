@@ -74,8 +74,8 @@ class Entry(Record):
     site: str | None = None
     patient: str | None = None
     """What joins one patient's several cases."""
-    listed_diagnosis: str | None = None
-    """What an archive's spreadsheet last gave."""
+    listed: dict[str, str | float | None] = {}
+    """What an archive's spreadsheet last gave, by fact. Whatever differs from it now is her correction."""
     features: str | None = None
     """Its feature file, relative to the slide's own folder."""
     note: str = ""

@@ -89,7 +89,7 @@ class Project:
     def feature_folder(self, slide: SlideKey) -> Path | None:
         """Where its features are. The default project leaves all but an archive's to the limited cache."""
         entry = slide if isinstance(slide, Entry) else self.index.read().slides.get(_identity(slide))
-        is_kept = not self.is_default or (entry and entry.listed_diagnosis)
+        is_kept = not self.is_default or (entry and entry.listed.get("diagnosis"))
         return self.folder / "features" / _identity(slide) if is_kept else None
 
     # Slides and cases.
@@ -305,7 +305,11 @@ class Project:
         if not path.exists():
             return None
         result = self._renamed(load_tilemap(path))
-        return result.at_site(self.entry(slide).site) if still_holds(result, slide) else None
+        return self._as_described(result, slide) if still_holds(result, slide) else None
+
+    def _as_described(self, result: TileMap, slide: Slide) -> TileMap:
+        entry = self.entry(slide)
+        return result.at_site(entry.site).of_stain(entry.stain)
 
     def _renamed(self, result: TileMap) -> TileMap:
         """Under the name that its model has now."""
@@ -352,7 +356,7 @@ class Project:
         model = model or self.models.load()
         self.models.add(model)
         result = analyse(slide, model, tissue=self.mask(slide, model.recipe.tiling.cells), **options)
-        result = result.at_site(self.entry(slide).site)
+        result = self._as_described(result, slide)
         self.save_result(result, mask_digest)
         return result
 

@@ -11,7 +11,7 @@ FORMAT = "features"
 GREY = 205
 LEVEL_STEP = 4
 SMALLEST_LEVEL = 1024
-NO_PIXELS = "holds features and no pixels, so only a model that was trained on feature files can read it"
+NO_PIXELS = "holds features and no pixels, so choose a model that was trained on feature files"
 NO_SLIDE = "Only this slide's features are here, so its tiles are drawn in grey."
 NO_COORDS = "The file has no coords, so its tiles are drawn in rows, and not where they lie."
 

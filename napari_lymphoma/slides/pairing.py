@@ -105,4 +105,9 @@ def slides_under(folder: Path) -> dict[str, SlideFiles]:
             both = [str(each.features.relative_to(folder)) for each in (other, files) if each.features]
             problem = f"{files.slide.name} has two feature files, {' and '.join(both)}"
             raise LymphomaError(f"{readable(problem)}; keep one encoder's in this folder.")
+    # TRIDENT writes a folder for each encoder.
+    folders = {files.features.parent.name for files in found.values() if files.features}
+    if len(encoders := sorted(name for name in folders if name.startswith("features_"))) > 1:
+        problem = f"{folder.name} has the features of several encoders, in {' and '.join(encoders)}"
+        raise LymphomaError(f"{readable(problem)}; give one of those folders, with the spreadsheet in it.")
     return found

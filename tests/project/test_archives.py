@@ -1,10 +1,11 @@
 import shutil
 
 import pytest
+from helpers import patchwork, write_tiff
 from made_archives import made_up_archive
 
 import napari_lymphoma as nl
-from napari_lymphoma.project.archives import add_archive, match_archive
+from napari_lymphoma.project.archives import add_archive, corrected_since, match_archive
 
 
 @pytest.fixture
@@ -20,14 +21,31 @@ def edit(table, old, new):
     table.write_text(table.read_text().replace(old, new))
 
 
-def test_her_correction_outlives_a_second_import_until_the_spreadsheet_changes(project, archive):
+def test_her_corrections_outlive_a_second_import_until_the_spreadsheet_changes(project, archive):
+    def facts():
+        return [(each.diagnosis, each.stain) for each in project.slides() if each.case == "H24-0002"]
+
     project.add_archive(archive)
-    project.describe(next(each for each in project.slides() if each.case == "H24-0002"), diagnosis="CLL")
-    assert project.add_archive(archive)[-1] == "Added 0 new slides."
-    assert diagnoses(project)["H24-0002"] == "CLL"
+    entry = next(each for each in project.slides() if each.case == "H24-0002")
+    project.describe(entry, diagnosis="CLL", stain="Giemsa")
+    write_tiff(archive / "H24_0002 A2 HE.tif", patchwork("F"))
+    assert project.add_archive(archive)[-1] == "Added 1 new slide."
+    assert facts() == [("CLL", "Giemsa"), ("CLL", "H&E")]
+    matching = match_archive(project, archive / "cases.csv", archive)
+    assert corrected_since(project.slides(), matching) == {"H24-0002": "CLL"}
+
     edit(archive / "cases.csv", "H24-0002,FL", "H24-0002,MCL")
-    project.add_archive(archive)
-    assert diagnoses(project)["H24-0002"] == "MCL"
+    assert project.add_archive(archive)[-1] == "Diagnoses that were changed (1): H24-0002: CLL to MCL."
+    assert facts() == [("MCL", "Giemsa"), ("MCL", "H&E")]
+
+
+def test_two_hospitals_can_use_one_case_number(project, make):
+    for seed, (site, diagnosis) in enumerate([("Leeds", "FL"), ("York", "MCL")] * 2):
+        slide = make(f"{site}/H24-1001.tif", seed % 2)
+        slide.with_name("cases.csv").write_text(f"Case,Diagnosis,Site\nH24-1001,{diagnosis},{site}")
+        project.add([slide])
+        assert "matched 1 case to 1 slide" in project.add_table(slide.with_name("cases.csv"))[0]
+    assert diagnoses(project) == {"H24-1001": "FL", "H24-1001 (York)": "MCL"}
 
 
 def test_a_doubt_changes_nothing_and_once_settled_stays_settled(project, archive):
@@ -37,6 +55,7 @@ def test_a_doubt_changes_nothing_and_once_settled_stays_settled(project, archive
     assert project.slides() == []
     matching = match_archive(project, archive / "cases.csv", archive)
     add_archive(project, matching.corrected(matching.corrections.changed("spellings", matching.twins)))
+    (archive / "cases.csv").rename(archive / "cases v2.csv")
     nl.open_project(project.folder).add_archive(archive)
     assert set(diagnoses(project).values()) == {"FL", "MCL"}
 

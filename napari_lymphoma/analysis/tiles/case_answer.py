@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Self
 
 from napari_lymphoma.analysis.tiles.findings import (
-    NO_EVIDENCE,
     in_short,
     leaning_text,
     mixed_text,
     new_site_text,
+    record_text,
 )
 from napari_lymphoma.base.text import counted
 from napari_lymphoma.models.calibration import EXCLUDED, UNFAMILIAR, Calibration, call_name
@@ -71,8 +71,7 @@ class CaseAnswer:
         verdict = self.verdict
         if verdict.probabilities is None or verdict.is_mixed:
             return ""
-        label = int(verdict.probabilities.argmax())
-        return verdict.evidence.sentence(label, self.card.classes[label]) if verdict.evidence else NO_EVIDENCE
+        return record_text(verdict, self.card.classes)
 
     @property
     def headline(self) -> str:

@@ -9,11 +9,13 @@ from napari_lymphoma.models.calibration import EXCLUDED, UNFAMILIAR, Calibration
 from napari_lymphoma.models.card import Card
 from napari_lymphoma.models.verdict import Verdict
 from napari_lymphoma.slides.source import Box
+from napari_lymphoma.training.stains import stain_key
 
 GUESS_LABEL = "Guesses on unfamiliar tissue, shown on request: they are not evidence."
 MET = "The model was taught on this image, so its answer here is no test of it."
 UNFAMILIAR_MEANS = "Unfamiliar does not mean benign, and it does not mean malignant."
 UNFAMILIAR_IN_SHORT = "Unfamiliar"
+NEAR_TIE = 0.1
 NO_EVIDENCE = "There is no count of unseen cases behind this answer."
 
 
@@ -67,13 +69,33 @@ def in_short(verdict: Verdict, classes: tuple[str, ...]) -> str:
     return leading if verdict.call >= 0 else f"Uncertain, leans to {leading}"
 
 
+def record_text(verdict: Verdict, classes: tuple[str, ...]) -> str:
+    """For a leaning that is not mixed: how such leanings turned out, and why this one is not named."""
+    assert verdict.probabilities is not None
+    if verdict.evidence is None:
+        return NO_EVIDENCE
+    first, second = np.argsort(-verdict.probabilities)[:2]
+    sentences = [verdict.evidence.sentence(first, classes[first])]
+    if verdict.call < 0 and verdict.probabilities[first] - verdict.probabilities[second] < NEAR_TIE:
+        sentences.append(f"This one is nearly a tie with {classes[second]}.")
+    elif verdict.nameable and first not in verdict.nameable:
+        sentences.append(f"That is too little for it ever to name {classes[first]}, however sure it is.")
+    return " ".join(sentences)
+
+
+def other_stain_text(card: Card, stain: str | None) -> str:
+    if card.stain and stain and stain_key(stain) != stain_key(card.stain):
+        return f"The model is for {card.stain}, and this slide is {stain}, so do not rely on its answer."
+    return ""
+
+
 def new_site_text(calibration: Calibration, site: str | None) -> str:
     if not calibration.is_new_site(site):
         return ""
     why = f"The model has not met the site {site}" if site else "No site is given for this slide"
     if calibration.by_site is None:
         return f"{why}, and it has not been tested on a new site, so it names no diagnosis."
-    return f"{why}, so it is judged by the thresholds for a new site."
+    return f"{why}, so it is held to the stricter test for a new site."
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +107,7 @@ class Findings:
     regions: tuple[Region, ...]
     """Largest first."""
     site_text: str = ""
+    """Why the model's own record does not hold for this slide: its site, or its stain."""
 
     @property
     def _by_area(self) -> list[str]:
@@ -119,13 +142,12 @@ class Findings:
         probabilities, classes = self.verdict.probabilities, self.card.classes
         if probabilities is None:
             return ""
-        if (evidence := self.verdict.evidence) is None:
-            return NO_EVIDENCE
+        if (evidence := self.verdict.evidence) is None or not self.verdict.is_mixed:
+            return record_text(self.verdict, classes)
         largest = [classes.index(name) for name in self._by_area if name in classes][:2]
         if self.card.learner == "attention" and self.verdict.pool:
             largest = np.argsort(self.verdict.pool.sure)[::-1][:2].tolist()
-        labels = largest if self.verdict.is_mixed else [int(probabilities.argmax())]
-        return " ".join(evidence.sentence(label, classes[label]) for label in labels)
+        return " ".join(evidence.sentence(label, classes[label]) for label in largest)
 
     @property
     def _area_text(self) -> str:

@@ -13,6 +13,7 @@ from napari_lymphoma.analysis.tiles.findings import (
     Region,
     leaning_text,
     new_site_text,
+    other_stain_text,
     place_name,
 )
 from napari_lymphoma.analysis.tiles.judged import JudgedTiles
@@ -60,6 +61,8 @@ class Provenance(Record):
     """Which map that was."""
     site: str | None = None
     """Where the slide is from, which decides the thresholds that it is judged by."""
+    stain: str | None = None
+    """The slide's, if it is known."""
     has_places: bool = True
     """False for a feature file with no coords, whose tiles are only laid out in rows."""
     guesses: bool = False
@@ -137,7 +140,9 @@ class TileMap(JudgedTiles):
 
     @cached_property
     def calibration(self) -> Calibration:
-        """The model's, as it holds for this slide's site."""
+        """The model's, as it holds for this slide's site and stain."""
+        if other_stain_text(self.about.card, self.about.stain):
+            return self.about.calibration.untested()
         return self.about.calibration.for_site(self.about.site)
 
     @cached_property
@@ -260,6 +265,12 @@ class TileMap(JudgedTiles):
             else replace(self, about=self.about.model_copy(update={"site": site}))
         )
 
+    def of_stain(self, stain: str | None) -> Self:
+        """The same result, for a slide with that stain. If it is not the model's, nothing is named."""
+        if stain == self.about.stain:
+            return self
+        return replace(self, about=self.about.model_copy(update={"stain": stain}))
+
     def _placed(self, region: TileRegion, whole: Box) -> Region:
         box = _bounding(self.boxes[region.rows])
         return Region(region.label, float(self.mm2[region.rows].sum()), box, place_name(box, whole))
@@ -288,8 +299,9 @@ class TileMap(JudgedTiles):
             regions = sorted(
                 (self._placed(each, whole) for each in answer.regions), key=lambda each: -each.mm2
             )
-        site_text = new_site_text(self.about.calibration, self.about.site)
-        return Findings(self.about.card, answer, self._shares(), tuple(regions), site_text)
+        about = self.about
+        unlike = other_stain_text(about.card, about.stain) or new_site_text(about.calibration, about.site)
+        return Findings(about.card, answer, self._shares(), tuple(regions), unlike)
 
     @property
     def call(self) -> str:

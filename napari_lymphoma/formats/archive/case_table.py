@@ -14,6 +14,7 @@ from napari_lymphoma.formats.manifest import cell_text, pixel_size
 from napari_lymphoma.formats.spreadsheet import Table, find_tables
 
 NUMBER = r"(id|no|nr|num|number|ref|reference|code)"
+NOT_THE_DIAGNOSIS = "date|age|year|clinic|refer|provisional|working|differential|suspect|initial|previous"
 # For each role, the headings that mean it, in lower case and with only their letters and digits.
 # A heading that fits an earlier pattern is preferred.
 HEADINGS = {
@@ -24,8 +25,8 @@ HEADINGS = {
         "id",
     ),
     "diagnosis": (
-        "diagnos[ei]s?|label",
-        r"(?!.*(date|age|year))(.*(diagnos[ei]s?|dx)|.*subtype|class|entity)",
+        rf"(?!.*({NOT_THE_DIAGNOSIS}))"
+        r"(.*(diagnos[ei]s?|dx)|.*subtype|class|entity|label|histo(patho)?logy)",
     ),
     "site": (
         r"(referring|source|originating)?(hospital|centre|center|institution|laboratory|lab)(name)?",
@@ -39,7 +40,10 @@ HEADINGS = {
 BODY_SITES = re.compile(
     r"node|\bln\b|neck|cervical|axilla|groin|inguinal|mediastin|abdom|mesenter|clavic|tonsil|spleen|marrow|skin"
     r"|stomach|gastric|bowel|colon|orbit|testis|brain|lung|liver|breast|thyroid|parotid|\b(left|right)\b"
+    r"|\bbm[abt]?\b|trephine"
 )
+NO_DIAGNOSIS_YET = re.compile(r"pending|await(ed|ing.*)|tb[acd]|unknown|not known|missing|[-–—]+")
+DITTO = {'"', "''", "“", "”", "〃", "ditto"}
 OUR_OWN = {"cohort.csv", "case-answers.csv", "tiles.csv", "regions.csv"}
 
 
@@ -114,6 +118,8 @@ class CaseTable:
         try:
             cells = {role: " ".join(cell_text(row, role, role == "diagnosis").split()) for role in HEADINGS}
             mpp = pixel_size(cells.pop("mpp"))
+            if NO_DIAGNOSIS_YET.fullmatch(cells["diagnosis"].casefold()):
+                cells["diagnosis"] = ""
         except LymphomaError as error:
             raise LymphomaError(f"{self.name}, {place}: {error}.") from error
         return Line(place, **cells, mpp=mpp)
@@ -126,9 +132,14 @@ class CaseTable:
             chosen = {role: _plain(name) for role, name in columns.items() if name and _plain(name) in plain}
             if twice := [columns[role] for role, name in chosen.items() if plain.count(name) > 1]:
                 raise LymphomaError(f"{self.name} has two columns called '{twice[0]}'.")
+            row: dict[str, str] = {}
             for number, cells in table.rows:
                 if cells != table.header:
-                    row = {role: cells[plain.index(name)] for role, name in chosen.items()}
+                    given = {role: cells[plain.index(name)] for role, name in chosen.items()}
+                    row = {
+                        role: row.get(role, "") if cell.casefold() in DITTO else cell
+                        for role, cell in given.items()
+                    }
                     lines.append(self._line(self._place(table, number), row))
         return lines
 

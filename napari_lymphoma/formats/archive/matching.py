@@ -3,20 +3,30 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import readable
 from napari_lymphoma.base.text import counted, some
 from napari_lymphoma.formats.archive.case_table import CaseTable, Line
 from napari_lymphoma.formats.archive.matches import Corrections, ListedCase, Match
-from napari_lymphoma.formats.archive.names import CaseFinder, case_key, folded, stain_in
+from napari_lymphoma.formats.archive.names import (
+    SHORTEST_ANYWHERE,
+    CaseFinder,
+    case_key,
+    folded,
+    stain_in,
+    strange_word,
+)
 from napari_lymphoma.formats.archive.spellings import likely_twins, merged_spellings
 from napari_lymphoma.slides.pairing import SlideFiles
-from napari_lymphoma.training.stains import stain_key
+from napari_lymphoma.training.stains import HE, stain_key
 
 MOST_DOUBTS_SHOWN = 10
+NO_SLIDES = "there are no slides, and no features in .h5 files"
+YEAR_FOLDER = re.compile(r"(?:^|/)((?:19|20)\d\d)(?=/)")
 
 
 def _without_suffix(path: str) -> str:
@@ -49,13 +59,25 @@ class Matching:
         self.cases = self._cases()
         self._finder = CaseFinder(case.name for case in self.cases.values())
         self._stains = {line.stain for line in self._lines if line.stain}
-        self.matches = [self._match(path, files) for path, files in slides.items()]
+        matches = [self._match(path, files) for path, files in slides.items()]
+        self._siblings: dict[ListedCase | None, list[Match]] = defaultdict(list)
+        for match in matches:
+            self._siblings[match.case].append(match)
+        self.matches = [self._beside_its_siblings(match) for match in matches]
+
+    @property
+    def folder(self) -> Path:
+        """What the slides' paths start from."""
+        tops = (files.slide.parents[path.count("/")] for path, files in self.slides.items())
+        return next(tops, self.table.path.parent)
 
     def corrected(self, corrections: Corrections) -> "Matching":
         return self if corrections == self.corrections else Matching(self.table, self.slides, corrections)
 
     def case_named(self, name: str) -> ListedCase | None:
-        return self.cases.get(case_key(name))
+        """However it is punctuated, and with or without leading zeros."""
+        found = [each.case for each in self._finder.find(name) if each.end - each.start == len(folded(name))]
+        return self.cases.get(case_key(found[0] if len(found) == 1 else name))
 
     def diagnosis_of(self, spelling: str) -> str:
         settled, merged = self.corrections.spellings, self._merged.get(spelling, spelling)
@@ -129,6 +151,26 @@ class Matching:
         elif not stain:
             stain = next(iter(listed.values()), "")
         return Match(path, files, case, line, stain, readable(doubt), suggestion)
+
+    def _beside_its_siblings(self, match: Match) -> Match:
+        """What only the other slides of its case can show."""
+        case, siblings = match.case, self._siblings[match.case]
+        if case is None:
+            return match
+        years = {year for each in siblings for year in YEAR_FOLDER.findall(each.path)}
+        is_short = len("".join(case_key(case.name))) < SHORTEST_ANYWHERE
+        if is_short and len(years) > 1 and not (match.line or match.path in self.corrections.cases):
+            doubt = f"{match.path} may be another year's {case.name} ({case.rows})."
+            return Match(match.path, match.files, stain=match.stain, doubt=readable(doubt))
+        if match.line or match.path in self.corrections.stains or self._stain_in(match.path):
+            return match
+        he = next((each.path for each in siblings if self._stain_in(each.path) == HE), None)
+        strange = strange_word(_without_suffix(match.path), _without_suffix(he)) if he else ""
+        return replace(match, stain=strange) if strange else match
+
+    def _stain_in(self, path: str) -> str:
+        bare = _without_suffix(path)
+        return stain_in(bare, self._finder.find(bare), self._stains)
 
     # What there is to show.
 
@@ -214,7 +256,7 @@ class Matching:
         }
         lists = {
             "Cases with no slide": [f"{case.name} ({case.rows})" for case in self.cases_without_slides],
-            "Slides with no case": [readable(match.path) for match in self.matches if not match.case],
+            "Slides with no case in it": [readable(match.path) for match in self.matches if not match.case],
             "Cases with no diagnosis": [f"{case.name} ({case.rows})" for case in undiagnosed],
             "Spellings that were merged": [f"'{one}' into '{other}'" for one, other in renamed.items()],
         }
@@ -228,6 +270,8 @@ class Matching:
         if doubts := self.doubts(needs_diagnoses):
             more = [f"And {len(doubts) - MOST_DOUBTS_SHOWN} more."] * (len(doubts) > MOST_DOUBTS_SHOWN)
             advice = "Mend the spreadsheet or the file names, or settle it in the window: Add an archive."
+            if not self.columns["diagnosis"]:
+                advice += " --label-column names the column of diagnoses."
             raise LymphomaError(
                 "\n".join([f"{self.table.name} is ambiguous:", *doubts[:MOST_DOUBTS_SHOWN], *more, advice])
             )
@@ -235,5 +279,5 @@ class Matching:
             cases, paths = [case.name for case in self.cases.values()], list(map(readable, self.slides))
             raise LymphomaError(
                 f"No case in {self.table.name} ({some(cases) or 'it has none'}) "
-                f"is in the name of a slide ({some(paths) or 'there are none'})."
+                f"is in the name of a slide ({some(paths) or NO_SLIDES})."
             )

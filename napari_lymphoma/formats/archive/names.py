@@ -22,7 +22,13 @@ STAINS = (
     r"cd[ _-]?\d{1,3}[abc]?|ki[ _-]?67|mib[ _-]?1|bcl[ _-]?[26]|cyclin[ _-]?d1|ccnd1|sox[ _-]?11|pax[ _-]?5"
     r"|mum[ _-]?1|irf4|(c[ _-]?)?myc|eber|lmp[ _-]?1|tdt|alk1?|kappa|lambda|ig[adgm]4?|pd[ _-]?l?1"
     r"|lef[ _-]?1|p53|mpo|ema|hhv[ _-]?8|oct2|bob1|ae1|ck\d*|panck|cytokeratin"
-    r"|pas|giemsa|retic(ulin)?|congo|ihc",
+    r"|pas|giemsa|retic(ulin)?|congo|ihc"
+    r"|tia[ _-]?1|granzyme[ _-]?b?|perforin|cxcl[ _-]?13|icos|lmo[ _-]?2|ae1[ _-]?ae3|s100|zn|control|frozen",
+)
+
+# Words in a slide's name that say nothing of its stain.
+NO_STAIN = re.compile(
+    r"levels?|lvl|block|slide|section|(re)?scan(ned)?|copy|recut|deeper|lymph|node|ome|new|old"
 )
 
 
@@ -105,3 +111,13 @@ def stain_in(path: str, cases: Sequence[Found], listed: Iterable[str]) -> str:
             if named := re.search(rf"(?<![^\W\d_])({pattern})(?![^\W\d_])(?!(?<=\d)\d)", part):
                 return spelt.get(stain_key(named[0]), named[0].upper())
     return ""
+
+
+def strange_word(path: str, sibling: str) -> str:
+    """A word in a file's name that the name of its case's H&E lacks: probably a stain that is not known."""
+    own, usual = (re.findall(r"[^\W\d_]{3,}\d*", folded(each.rpartition("/")[2])) for each in (path, sibling))
+    common = {word.rstrip("0123456789") for word in usual}
+    stems = ((word, word.rstrip("0123456789")) for word in own)
+    return next(
+        (word.upper() for word, stem in stems if not (stem in common or NO_STAIN.fullmatch(stem))), ""
+    )

@@ -11,7 +11,8 @@ SHORTEST_MISSPELT = 7
 """Among shorter words, one letter makes another disease: CCRCC and CHRCC, MCL and MZL."""
 MOST_COMPARED = 300
 SAME_WORDS = {"leukemia": "leukaemia", "hodgkins": "hodgkin", "burkitts": "burkitt", "tumor": "tumour"}
-SAME_DISEASE = ({"cll", "sll", "cllsll", "sllcll", "bcll"},)
+SAME_DISEASE = ({"cll", "sll", "cllsll", "sllcll", "bcll", "chroniclymphocyticleukaemia"},)
+LYMPHOMA_IS_UNDERSTOOD = {"cell", "zone", "mantle", "follicular", "burkitt", "hodgkin", "lymphoplasmacytic"}
 PADDING = {"lymphoma", "nos", "node", "lymph"}
 
 
@@ -38,6 +39,8 @@ def _is_a_slip(one: str, other: str) -> bool:
     """One letter added, lost or changed, or two swapped."""
     if min(len(one), len(other)) < SHORTEST_MISSPELT or not (one + other).isalpha():
         return False
+    if one[0] != other[0]:  # Typical is not atypical.
+        return False
     start = next(
         (n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other))
     )
@@ -50,7 +53,10 @@ def _abbreviations(words: list[str]) -> set[str]:
     if len(words) == 1 and len(words[0]) < SHORTEST_MISSPELT:
         return set(words)
     initials = "".join(word if word.isdigit() else word[0] for word in words)
-    return {initials if words[-1] in ("lymphoma", "leukaemia") else f"{initials}l", initials} - {initials[0]}
+    if words[-1] == "lymphoma":
+        return {initials}
+    # Initials alone would make Burkitt's lymphoma of benign lymphadenopathy.
+    return {f"{initials}l"} if words[-1] in LYMPHOMA_IS_UNDERSTOOD else set()
 
 
 def _are_alike(one: list[str], other: list[str]) -> bool:

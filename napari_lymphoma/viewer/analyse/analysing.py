@@ -38,7 +38,7 @@ def _encoder(model: Model) -> object:
 
 def _summed_up(result: TileMap, state: SlideState) -> TileMap:
     """Findings are cached, so working them out on a worker keeps that off the GUI thread."""
-    result = result.with_guesses(state.guesses).at_site(state.entry.site)
+    result = result.with_guesses(state.guesses).at_site(state.entry.site).of_stain(state.entry.stain)
     _ = result.findings
     return result
 

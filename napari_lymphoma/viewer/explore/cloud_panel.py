@@ -21,6 +21,7 @@ from napari_lymphoma.viewer.widgets.plots import Plot
 
 THUMBNAIL = 96
 HINT = "Hover to see a tile, click to go to it, or drag a lasso to select many."
+MOST_IN_LEGEND = 18
 
 
 class CloudPanel(Panel):
@@ -117,9 +118,11 @@ class CloudPanel(Panel):
         if series:
             axes.relim()
             axes.autoscale()
-            captions = [each.text[:28] for each in series[:10]]
+            captions = [each.text[:28] for each in series[:MOST_IN_LEGEND]]
+            room = max(0.2, 0.04 * ((len(captions) + 1) // 2))
+            axes.set_position((0.01, room, 0.98, 0.99 - room))
             figure.legend(
-                self._lines[:10],
+                self._lines[:MOST_IN_LEGEND],
                 captions,
                 loc="lower center",
                 ncols=2,

@@ -14,7 +14,7 @@ from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.slides.source import Box
 from napari_lymphoma.viewer.state.jobs import Run
 from napari_lymphoma.viewer.state.workspace import Workspace
-from napari_lymphoma.viewer.widgets.parts import Panel, picture_icon, pixmap, say, text
+from napari_lymphoma.viewer.widgets.parts import Panel, button, picture_icon, pixmap, say, text
 
 SIDE, GAP, COUNT = 96, 4, 5
 STRIP = QSize(MATCHED_TILES * (SIDE + GAP) - GAP, SIDE)
@@ -39,6 +39,8 @@ class SimilarPanel(Panel):
         self._slides, self._models, self._catalogue = workspace.slides, workspace.models, workspace.catalogue
         self._queue, self._task = workspace.jobs.queue, self.own_task(workspace.jobs)
         self._shown: object = None
+        self._round: list[str] = []
+        """The slide that the list is for, and then those that she has opened from it. It stays for them."""
         self.note, self.own, self.means = text(), QLabel(), text(MEANS)
         self.cases = QListWidget(viewMode=QListWidget.ViewMode.IconMode, iconSize=STRIP, wordWrap=True)
         self.cases.setMovement(QListWidget.Movement.Static)
@@ -48,14 +50,18 @@ class SimilarPanel(Panel):
         self.cases.setVerticalScrollMode(QListWidget.ScrollMode.ScrollPerPixel)
         self.cases.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.own.setContentsMargins(7, 0, 0, 0)
-        self.lay_out(self.note, self.own, self.cases, self.means)
-        self.cases.itemClicked.connect(
-            lambda item: self._slides.asked_for.emit(item.data(Qt.ItemDataRole.UserRole))
-        )
+        self.back = button("Back to that slide", lambda: self._slides.asked_for.emit(self._round[0]))
+        self.lay_out(self.note, self.back, self.own, self.cases, self.means)
+        self.cases.itemClicked.connect(self._visit)
         self.follow(self._show, self._slides.result_changed, self._slides.entry_changed, self._models.changed)
         self._show()
 
+    def _visit(self, item: QListWidgetItem) -> None:
+        self._round.append(item.data(Qt.ItemDataRole.UserRole))
+        self._slides.asked_for.emit(self._round[-1])
+
     def showEvent(self, event: object) -> None:
+        del self._round[1:]
         self._show()
 
     def _add(self, case: SimilarCase, picture: np.ndarray | None) -> None:
@@ -71,19 +77,16 @@ class SimilarPanel(Panel):
 
     def _show(self) -> None:
         state, model, result = self._slides.active, self._models.model, self._slides.shown_diagnosis
-        if not (
-            state
-            and self.isVisible()
-            and not state.is_busy
-            and model
-            and result
-            and result.model_identity == model.card.identity
-        ):
+        self.back.setVisible(bool(state and state.identity in self._round[1:]))
+        if len(self._round) > 1 and (state is None or state.identity in self._round):
+            return
+        is_ready = state and self.isVisible() and not state.is_busy
+        if not (is_ready and model and result and result.model_identity == model.card.identity):
             result = None
         wanted = result, state and state.entry.case, model and model.card
         if wanted == self._shown:
             return
-        self._shown = wanted
+        self._shown, self._round = wanted, []
         self._task.cancel()
         self.cases.clear()
         self.own.clear()
@@ -98,7 +101,11 @@ class SimilarPanel(Panel):
             say(self.note, "Analyse a slide, to see the cases of the archive that are most like it.")
             return
         cautions = [UNFAMILIAR] * (result.call == "unfamiliar") + [NO_CASE] * (state.entry.case is None)
-        say(self.note, " ".join([*cautions, "This slide's most telling tiles:"]))
+        say(
+            self.note,
+            " ".join([*cautions, f"The most telling tiles of {state.entry.case or state.entry.name}:"]),
+        )
+        self._round = [state.identity]
         project, slide = state.project, state.slide
 
         def work(run: Run) -> None:

@@ -48,13 +48,14 @@ class TilePanel(Panel):
         for picture in (self.plain, self.heat):
             picture.setFixedSize(SIDE, SIDE)
         self.caption, self.no_heat, self.note, self.votes = text(bold=True), text(), text(), Table()
+        self.means = text(HEAT_MEANS)
         self.similar = button(
             "Find similar", self._find_similar, "Select the nearest tiles in the open slides"
         )
         self._form = form(self.scope, self.label)
         self.lay_out(
             self._form, ProgressRow(gradcam.task), self.no_heat,
-            self.caption, row(self.plain, self.heat, None), text(HEAT_MEANS), self.similar,
+            self.caption, row(self.plain, self.heat, None), self.means, self.similar,
             advanced(self.votes, self.note), None,
         )  # fmt: skip
         self.scope.changed.connect(gradcam.set_scope)
@@ -94,6 +95,9 @@ class TilePanel(Panel):
             self.label.offer([(name, n) for n, name in enumerate(model.classes)], self._gradcam.label)
             self._gradcam.label = self.label.value
             self.note.setText(model.gradcam_note if isinstance(model, Model) else GRADCAM_NOTE)
+            has_none = isinstance(model, Model) and model.imported is not None
+            self._form.native.setVisible(not has_none)
+            self.means.setText(self.note.text() if has_none else HEAT_MEANS)
         self._show_tile()
 
     def _on_tiles(self) -> None:

@@ -166,16 +166,14 @@ class OpenSlides:
             self.scale_changed.emit(state)
             self.result_changed.emit()
             self.selection_changed.emit()
-        if entry.site != old.site and state.result:
+        if (entry.site, entry.stain) != (old.site, old.stain) and state.result:
             self.set_result(state, state.result)
         if entry != old:
             self.entry_changed.emit(state)
 
     def set_result(self, state: SlideState, result: TileMap | None) -> None:
-        old, state.result = (
-            state.tiles,
-            result and result.with_guesses(state.guesses).at_site(state.entry.site),
-        )
+        old, entry = state.tiles, state.entry
+        state.result = result and result.with_guesses(state.guesses).at_site(entry.site).of_stain(entry.stain)
         self._announce(state, old, self.result_changed)
 
     def set_mapped(self, state: SlideState, mapped: Mapped | None) -> None:

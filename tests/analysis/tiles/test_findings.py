@@ -13,10 +13,13 @@ from helpers import patchwork, texture, write_tiff
 from scipy.stats import binomtest
 
 import napari_lymphoma as nl
+from napari_lymphoma.analysis.tiles.findings import record_text
 from napari_lymphoma.analysis.tiles.overlay import FINEST, overlay_image, tile_colours
 from napari_lymphoma.formats import maps
 from napari_lymphoma.formats.table import read_tiles
 from napari_lymphoma.models.disagreement import BY_CHANCE, coherent_regions
+from napari_lymphoma.models.naming import Evidence
+from napari_lymphoma.models.verdict import Verdict
 from napari_lymphoma.slides.source import Box
 from napari_lymphoma.slides.tissue import Tissue, extended, find_tissue
 
@@ -164,6 +167,17 @@ def test_a_real_node_stays_whole_and_in_plain_view(bundled, real):
     assert round((result.faults[mostly_tissue] > 0).mean(), 3) <= 0.004  # As in docs/tissue.md.
     assert not tile_colours(result)[~result.is_judged, 3].any()
     assert not result.is_judged[result.is_fat].any()
+
+
+@pytest.mark.parametrize(
+    ("probabilities", "ending"),
+    [([0.48, 0.52], "nearly a tie with FL."), ([0.1, 0.9], "however sure it is."), ([0.7, 0.3], "%).")],
+)
+def test_a_leaning_says_why_it_is_not_named(probabilities, ending):
+    verdict = Verdict(
+        -1, np.array(probabilities), evidence=Evidence(leaned=(40, 9), right=(40, 8)), nameable=(0,)
+    )
+    assert record_text(verdict, ("FL", "MCL")).endswith(ending)
 
 
 @pytest.fixture(scope="module")

@@ -79,6 +79,20 @@ def test_a_site_that_it_has_not_met_gets_the_thresholds_found_by_site(mosaic_mod
     assert "from unseen sites" in result.at_site("Elsewhere").headline
 
 
+def test_nothing_is_named_on_another_stain(mosaic_model, new_cases):
+    model = replace(mosaic_model, card=mosaic_model.card.model_copy(update={"stain": "H&E"}))
+    result = analysed(new_cases[0].source, model).at_site("Site 0")
+    assert [result.of_stain(stain).call for stain in (None, "HE", "CD20")] == ["FL", "FL", "uncertain"]
+    assert "The model is for H&E, and this slide is CD20" in result.of_stain("CD20").headline
+
+
+def test_a_diagnosis_of_one_patient_is_scored_in_neither_the_card_nor_the_report(pooled, new_cases):
+    samples = [replace(new_cases[0], label="CLL"), *new_cases[1:13]]
+    metrics = summarise(nl.evaluate_recipe(samples, pooled, folds=3))
+    assert metrics["counts"]["case"] == nl.train(samples, pooled).card.score.groups == 12
+    assert "Too few cases to score: CLL." in metrics["notes"]
+
+
 def test_neither_the_choice_nor_the_thresholds_see_a_test_case(quick_choice, tmp_path):
     """With other features for all but one of a fold's cases, that one gets the very same answer."""
     samples = nl.read_data(made_up_archive(tmp_path, 30, 20, 16, seed=3))
@@ -104,6 +118,7 @@ def test_a_diagnosis_that_goes_with_the_site_is_told_first_and_fails_by_site(poo
     card = nl.train(samples, pooled, progress=lambda step: said.append(step.stage)).card
     warning = next(n for n, stage in enumerate(said) if stage.startswith("Diagnosis goes with site"))
     assert warning < said.index("Reading feature files")
+    assert card.headline.endswith("diagnosis went with site, so it may have learned that.")
     assert (card.score.beats_chance, card.site_score.beats_chance) == (True, False)
 
     found = nl.evaluate_recipe(samples, pooled, "site", folds=3)

@@ -54,12 +54,12 @@ def test_from_a_folder_and_a_spreadsheet_to_similar_cases(
         "scan.tif",
         "H24-0007",
     ]
-    correct(window, review, review.lone_slides, "scan", 1, "H24-0007")
+    correct(window, review, review.lone_slides, "scan", 1, "h24/7")
     correct(window, review, review.matched, "H24_0004", 3, "MCL")  # Wrongly: it is drawn as FL is.
     window.press(review.add)
     window.settle()
     assert window.plugin.retrain.learning.checked.counts == (("FL", 3, 4), ("MCL", 4, 5))
-    assert "colour" in panel.others.text() + panel.warnings.text()
+    assert "tain colour" in panel.others.text() + panel.warnings.text()
 
     window.press(panel.learn)
     doubted = panel.outcome.doubted
@@ -73,7 +73,9 @@ def test_from_a_folder_and_a_spreadsheet_to_similar_cases(
     names = [similar.item(n).text() for n in range(similar.count())]
     assert (len(names), names[0][:2], any("0004" in name for name in names)) == (5, "FL", False)
     click(window, similar, similar.visualItemRect(similar.item(0)))
-    assert (window.slides.active.entry.diagnosis, window.errors) == ("FL", [])
+    assert (window.slides.active.entry.diagnosis, similar.count()) == ("FL", 5)
+    window.press(window.explore.similar.back)
+    assert (window.slides.active.entry.case, similar.count(), window.errors) == ("H24-0004", 5, [])
 
 
 def test_a_feature_file_shows_its_attention_and_follows_its_site(desk, mosaic_model, tmp_path):

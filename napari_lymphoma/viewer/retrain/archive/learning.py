@@ -60,7 +60,7 @@ def _check(project: nl.Project, recipe: nl.Recipe, run: Run) -> Checked:
     if slides.inspected[0].imported:
         notes.append(f"It will learn from the feature files: {slides.inspected[0].imported}.")
     if is_enough and (lone := [name for name, patients, _ in counts if patients < 2]):
-        notes.append(f"With fewer than two patients, it can be taught but not tested: {some(lone)}.")
+        notes.append(f"One patient is too few to test on, so the score leaves out {some(lone)}.")
     notes += [*slides.notes, *[TOO_FEW] * (not is_enough)]
     samples = tuple(each.sample for each in inspected)
     return Checked(

@@ -6,11 +6,11 @@ from psygnal import Signal
 
 from napari_lymphoma.formats.archive.matches import Corrections
 from napari_lymphoma.formats.archive.matching import Matching
-from napari_lymphoma.project.archives import add_archive, match_archive
+from napari_lymphoma.project.archives import add_archive, corrected_since, match_archive
 from napari_lymphoma.viewer.state.jobs import Run
 from napari_lymphoma.viewer.state.workspace import Workspace
 
-ADDED = "To learn from it, go to Retrain > Diagnose cases > Archive."
+ADDED = "Learn is in Retrain > Diagnose cases > Archive."
 
 
 def _with_suggestions(matching: Matching) -> tuple[Matching, set[str]]:
@@ -33,11 +33,15 @@ class Importing:
         self._project, self.task = workspace.catalogue.project, workspace.jobs.task()
         self.matching: Matching | None = None
         self.suggested: set[str] = set()
-        self._corrections = Corrections()
+        self.in_project: dict[str, str] = {}
+        """By case: a diagnosis that she has corrected in Cases, which stays."""
+        self._corrections, self._settled = Corrections(), set[str]()
 
     def _show(self, found: tuple[Matching, set[str]]) -> None:
         self.matching, self._corrections = found[0], found[0].corrections
         self.suggested |= found[1]
+        since = corrected_since(self._catalogue.entries.values(), found[0])
+        self.in_project = {case: name for case, name in since.items() if case not in self._settled}
         self.changed.emit()
 
     def read(self, table: Path, folder: Path | None) -> None:
@@ -53,6 +57,7 @@ class Importing:
         """`kind` is a field of `Corrections`."""
         if matching := self.matching:
             self.suggested.discard(key)
+            self._settled.add(key)
             self._corrections = corrections = self._corrections.changed(kind, {key: value})
             self.task.start(lambda run: _with_suggestions(matching.corrected(corrections)), self._show)
 
@@ -67,7 +72,8 @@ class Importing:
 
         def done(outcome: list[str]) -> None:
             self._catalogue.refresh()
-            self._messages.tell(" ".join([*outcome, ADDED]))
+            count, *cautions = outcome
+            self._messages.tell(" ".join([count, *(cautions or [ADDED])]), bool(cautions))
             self.ended.emit()
 
         self.task.start(work, done)

@@ -39,21 +39,23 @@ ROLES = {
     "patient": ("Patient", "If one patient can have several cases"),
 }
 HINT = "Click a cell under ▾ to correct it. Your spreadsheet and your slides are not changed."
+CORRECTED = "As you corrected it in Cases"
 SUGGESTED = "A guess: please check it"
 MOST_DOUBTS_SHOWN = 3
 WRITTEN_AS, LEARNED_AS = 0, 2
 """Columns of the sheet of diagnoses."""
 
 
-def _summary(matching: Matching) -> str:
+def _summary(matching: Matching, in_project: dict[str, str]) -> str:
     taught = [match for match in matching.matches if match.case and match.case.diagnosis]
     stain = commonest_stain((match.stain, match.case) for match in taught)
     used = [match.case for match in taught if match.case and stain_key(match.stain) == stain_key(stain)]
-    counts = Counter(case.diagnosis for case in set(used))
+    counts = Counter(in_project.get(case.name, case.diagnosis) for case in set(used))
+    del counts[""]
     if not counts:
         return "No case has both a slide and a diagnosis yet."
     each = some([f"{name} {count}" for name, count in sorted(counts.items(), key=lambda n: (-n[1], n[0]))], 8)
-    cases, slides = counted(len(set(used)), "case"), counted(len(used), f"{stain} slide")
+    cases, slides = counted(counts.total(), "case"), counted(len(used), f"{stain} slide")
     others = len(taught) - len(used)
     rest = f" Slides of other stains ({others}) are added too, and are not learned from." if others else ""
     return f"A model can learn from {cases} on {slides}: {each}.{rest}"
@@ -143,7 +145,7 @@ class ArchiveReview(QDialog, Follower):
             self.importing.correct("cases", path, name)
 
     def _show_message(self, message: str, error: bool) -> None:
-        if error:
+        if error and self.isVisible():
             say(self.doubts, message)
 
     def _add(self) -> None:
@@ -159,12 +161,10 @@ class ArchiveReview(QDialog, Follower):
         assert match.case
         remark = match.doubt or match.case.doubt or SUGGESTED * (match.path in self.importing.suggested)
         stain = match.stain or ("" if match.doubt else HE)
-        diagnosis = match.case.diagnosis or ("" if match.case.doubt else LEFT_OUT)
-        return Line(
-            match,
-            [readable(match.path), match.case.name, stain, diagnosis, match.sample().site or "", remark],
-            bool(remark),
-        )
+        kept = self.importing.in_project.get(match.case.name)
+        diagnosis = (match.case.diagnosis if kept is None else kept) or ("" if match.case.doubt else LEFT_OUT)
+        cells = readable(match.path), match.case.name, stain, diagnosis, match.sample().site or ""
+        return Line(match, [*cells, remark or CORRECTED * (kept is not None)], bool(remark))
 
     def _fill(self, matching: Matching) -> None:
         suggested, lines = self.importing.suggested, []
@@ -205,7 +205,7 @@ class ArchiveReview(QDialog, Follower):
             self.tabs.setTabText(
                 place, f"{name} ({len(sheet.lines)}" + f", {marked} to check" * bool(marked) + ")"
             )
-        self.summary.setText(" ".join([_summary(matching), *matching.remarks()]))
+        self.summary.setText(" ".join([_summary(matching, self.importing.in_project), *matching.remarks()]))
         self._doubts = matching.doubts(needs_diagnoses=False)
         more = [f"And {len(self._doubts) - MOST_DOUBTS_SHOWN} more."] * (
             len(self._doubts) > MOST_DOUBTS_SHOWN
