@@ -8,6 +8,7 @@ import resource
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +16,6 @@ from typing import Any
 
 import numpy as np
 from made_archives import is_carrier, made_up_archive, tcga_archive, tissue_mosaics
-from sklearn.metrics import roc_auc_score
 
 import napari_lymphoma as nl
 from napari_lymphoma.evaluation.metrics import summarise
@@ -136,14 +136,12 @@ def nia(data: Path, work: Path) -> Figures:
 
 
 def _attention_on_carriers(model: nl.Model, samples: Sequence[nl.Sample]) -> Figures:
-    shares, areas = [], []
+    shares = defaultdict(list)
     for sample in samples:
         with sample.opened() as slide:
             result = nl.analyse(slide, model)
-        carriers = is_carrier(len(result))
-        shares.append(result.say[carriers].sum())
-        areas.append(roc_auc_score(carriers, result.attention))
-    return {"share of the say": np.mean(shares), "auc": np.mean(areas)}
+        shares[f"carriers' say in {sample.label}"].append(result.say[is_carrier(len(result))].sum())
+    return {name: np.mean(each) for name, each in shares.items()}
 
 
 def _mosaics(folder: Path) -> Figures:

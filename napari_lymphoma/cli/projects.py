@@ -134,7 +134,10 @@ def list_cases(project: Project) -> None:
 def list_disagreements(project: Project, model: Model) -> None:
     found = project.disagreements(model.card.identity) if model.casebook else []
     if found:
-        say("When they were held out, it disagreed most with these. Look at them again:")
+        advice = (
+            "Look at them again" if model.card.validated else "They are more likely its mistakes than yours"
+        )
+        say(f"When they were held out, it disagreed most with these. {advice}:")
         rows = [
             [
                 d.entry.case or "-",

@@ -253,6 +253,7 @@ def _of_archive(evaluation: Evaluation) -> dict[str, Any] | None:
         return None
     return {
         "learners": Counter(LEARNERS[learner] for learner in archive.choices),
+        "was_chosen": bool(archive.rivals),
         "learning_curve": [point.model_dump() for point in archive.curve],
         "confounds": [
             each.model_dump() | {"found": each.is_found, "text": str(each)} for each in archive.confounds

@@ -78,7 +78,7 @@ def curve_text(points: Sequence[CurvePoint]) -> str:
     if before.balanced_accuracy < last.interval[0]:
         return f"{text} It is still rising, so more cases should help."
     if last.interval[1] - last.interval[0] > 0.2:
-        return f"{text} There are too few cases to tell whether more would help."
+        return f"{text} The test is too small to tell whether more would help."
     return f"{text} It has no clear rise left, so more cases of the same kind may add little."
 
 
