@@ -129,11 +129,12 @@ def test_the_manuals_commands_parse():
 @pytest.mark.slow
 @pytest.mark.download
 @pytest.mark.usefixtures("exported_default_encoder")
-def test_the_manuals_python_and_recipes_run(cases, two, tmp_path, monkeypatch):
+def test_the_manuals_python_and_recipes_run(cases, drawn_archive, two, tmp_path, monkeypatch):
     from napari_lymphoma.training.recipes import check_classifiers, load_recipe
 
     monkeypatch.chdir(tmp_path)
     shutil.copytree(cases, "cases")
+    shutil.copytree(drawn_archive, "archive")
     write_tiff(Path("slide.tif"), patchwork("FP", "PP"))
     for block in examples("toml"):
         Path("mine.toml").write_text(block, "utf-8")

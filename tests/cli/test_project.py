@@ -221,7 +221,7 @@ def test_train_and_evaluate_on_diagnoses(run, cases, drawn_model, tmp_path):
     trained = nl.load_model("new.bin")
     assert trained.classes == ("Follicle", "Paracortex")
     assert trained.card.identity in project.models.cards().keys() - {project.models.current}
-    assert len(list(project.folder.glob("features/*/*.sqlite"))) == 11
+    assert len({path.parent for path in project.folder.glob("features/*/*.sqlite")}) == 11
     assert run("evaluate", "study", "--model", "new", "--out", "report", *options)[0] == 0
     assert (tmp_path / "report/metrics.json").exists()
     assert not list(cache_folder().glob("features/*"))

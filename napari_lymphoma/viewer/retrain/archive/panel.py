@@ -30,7 +30,6 @@ RECIPES = {
     "default": "Choose the best for me",
     "attention": "Attention",
     "pooled": "Pooled features",
-    "tiles": "Tile ensemble",
 }
 EMPTY = (
     "Point it at a folder of slides and a spreadsheet with a diagnosis for each case. "
