@@ -87,6 +87,8 @@ def archive(folder: Path) -> None:
     scroll_bar.setValue(scroll_bar.maximum())
     save(workspace, window, "archive-outcome")
 
+    workspace.slides.asked_for.emit(workspace.catalogue.project.slides()[1].identity)
+    wait(workspace)
     plugin.analyse.analysing.analyse()
     docks["Explore"].parent().raise_()
     explore.tabs.setCurrentIndex(3)
