@@ -205,6 +205,9 @@ def retrain(data: Path, work: Path) -> Figures:
         started = time.monotonic()
         nl.train(samples, model, keep_old_data=keep, on_preview=lambda quick: None)
         found[name] = time.monotonic() - started
+    command = "train", data / "tokai", "--from", "default", "--out", work / "tokai.lymphoma"
+    for name, options in (("as a command, alone", ["--forget"]), ("as a command", [])):
+        found[name] = _timed(*command, *options)["seconds"]
     return found
 
 

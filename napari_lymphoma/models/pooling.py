@@ -59,6 +59,8 @@ class Pool(Record):
 
     @classmethod
     def joined(cls, pools: Sequence[Self]) -> Self:
+        if len(pools) == 1:
+            return pools[0]
         log_weights = np.array([pool.log_weight for pool in pools])
         shares = softmax(log_weights)
         means = {

@@ -5,7 +5,8 @@ from helpers import patchwork, write_tiff
 from made_archives import made_up_archive
 
 import napari_lymphoma as nl
-from napari_lymphoma.project.archives import add_archive, corrected_since, match_archive
+from napari_lymphoma.project.archives import add_archive, match_archive
+from napari_lymphoma.project.listed_facts import corrected_since
 
 
 @pytest.fixture

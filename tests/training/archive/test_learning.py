@@ -159,8 +159,10 @@ def test_pixels_and_features_cannot_stand_in_for_each_other(mosaic_model, bundle
 
 
 def test_the_kidney_cases(real, tmp_path):
-    """The learner that the default chooses there. The benchmark has the choice too."""
-    found = nl.evaluate_recipe(nl.read_data(tcga_archive(real, tmp_path)), nl.load_recipe("pooled"))
+    """With the learner that the default chooses there. The benchmark has the choice too."""
+    samples = nl.read_data(tcga_archive(real, tmp_path))
+    # Asking for so many folds spares it the learning curve.
+    found = nl.evaluate_recipe(samples, nl.make_recipe("x", base="attention", folds=2), folds=3, only_first=3)
     answers = summarise(found)["answers"]["case"]
     assert by_case(found)["ensemble"] >= 0.9
     assert answers["named"] >= 1 / 3

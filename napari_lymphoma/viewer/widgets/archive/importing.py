@@ -6,7 +6,8 @@ from psygnal import Signal
 
 from napari_lymphoma.formats.archive.matches import Corrections
 from napari_lymphoma.formats.archive.matching import Matching
-from napari_lymphoma.project.archives import add_archive, corrected_since, match_archive
+from napari_lymphoma.project.archives import add_archive, match_archive
+from napari_lymphoma.project.listed_facts import corrected_since
 from napari_lymphoma.viewer.state.jobs import Run
 from napari_lymphoma.viewer.state.workspace import Workspace
 
