@@ -1,6 +1,6 @@
 """Numbers and lists in sentences."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 
 def counted(count: int, noun: str) -> str:
@@ -15,3 +15,8 @@ def was_or_were(count: int) -> str:
 def some(names: Sequence[str], most: int = 3) -> str:
     """As in "a, b, c and 4 more"."""
     return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+
+
+def titled_lists(lists: Mapping[str, Sequence[str]]) -> list[str]:
+    """A sentence for each list that is not empty: its title, its length and its first few."""
+    return [f"{title} ({len(names)}): {some(names, 5)}." for title, names in lists.items() if names]

@@ -52,10 +52,6 @@ def _as_patients(bags: Bags) -> Bags:
     return replace(bags, rows=rows, tiles=replace(bags.tiles, rows=rows))
 
 
-def _note(result: Evaluation, note: str) -> None:
-    result.tiles = replace(result.tiles, notes=(*result.tiles.notes, note))
-
-
 def evaluate_archive(
     samples: Sequence[Sample],
     recipe: Recipe,
@@ -86,12 +82,12 @@ def evaluate_archive(
     )
     result = Evaluation(recipe.name, split, given.tiles, bags.recipe, warnings, archive=found)
     if spanning := len(np.unique(bags.rows.group[dealt == NO_FOLD])):
-        _note(result, f"Patients left out, for having slides from two sites: {spanning}.")
+        result.add_notes(f"Patients left out, for having slides from two sites: {spanning}.")
 
     # As on a model's card: a diagnosis of one patient can never be right when that patient is held out.
     is_testable = bags.rows.case_counts(len(bags.classes)) > 1
     if lone := [name for name, is_so in zip(bags.classes, is_testable, strict=True) if not is_so]:
-        _note(result, f"Too few cases to score: {', '.join(lone)}.")
+        result.add_notes(f"Too few cases to score: {', '.join(lone)}.")
 
     tested, learners = trials.others(NONE)[:only_first], candidates(trials, NONE)
     plans = [Plan(learner, frozenset([fold])) for fold in tested for learner in learners]

@@ -196,7 +196,7 @@ def evaluate_recipe(
         result = _evaluate_tiles(samples, recipe, split, folds, only_first, seed, device, progress)
     if (result.fold < 0).all():
         raise LymphomaError(TOO_LITTLE + " No two sites share their diagnoses." * (split == "site"))
-    result.tiles = replace(result.tiles, notes=(*result.tiles.notes, *notes))
+    result.add_notes(*notes)
     return result
 
 
@@ -257,7 +257,8 @@ def evaluate_model(
     """
     samples, _, notes = of_one_stain(samples, model.card.stain)
     result, vectors, is_spoilt = _encoded_for(model, samples, device, progress)
-    result.tiles = tiles = replace(result.tiles, notes=(*result.tiles.notes, *notes))
+    result.add_notes(*notes)
+    tiles = result.tiles
     rows, memory = tiles.rows, model.memory
     met = memory.has_met(rows, memory.recognise(*tiles.images()))
     if met.all():

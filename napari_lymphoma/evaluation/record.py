@@ -1,7 +1,7 @@
 """What an evaluation found: each tested tile, slide and case, judged as the product would judge it."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -68,6 +68,9 @@ class Evaluation:
     @property
     def cases(self) -> np.ndarray:
         return self.archive.bags if self.archive else self.tiles.rows.group
+
+    def add_notes(self, *notes: str) -> None:
+        self.tiles = replace(self.tiles, notes=(*self.tiles.notes, *notes))
 
     def _at_its_site(self, head: Head, row: int) -> Calibration:
         return head.calibration.for_site(self.tiles.samples[self.tiles.sample[row]].site)

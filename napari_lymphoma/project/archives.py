@@ -10,7 +10,7 @@ from napari_lymphoma.base.text import some
 from napari_lymphoma.base.threads import map_ahead
 from napari_lymphoma.formats.archive.case_table import read_case_table
 from napari_lymphoma.formats.archive.matches import Corrections, Match
-from napari_lymphoma.formats.archive.matching import Matching
+from napari_lymphoma.formats.archive.matching import Matching, top_folder
 from napari_lymphoma.project import places
 from napari_lymphoma.project.listed_facts import enter_listed
 from napari_lymphoma.project.table import Store
@@ -46,11 +46,12 @@ def _own_slides(project: Store, near: Path) -> dict[str, SlideFiles]:
 def match_archive(project: Store, table: Path, folder: Path | None = None) -> Matching:
     """With the last corrections. With no `folder`, the cases are matched to the project's own slides."""
     slides = slides_under(folder) if folder else _own_slides(project, table.parent.resolve())
-    matching, archives = Matching(read_case_table(table), slides), project.index.read().archives
-    corrections = archives.get(_key(project, matching.folder), Corrections())
+    archives = project.index.read().archives
+    corrections = archives.get(_key(project, top_folder(slides, table)), Corrections())
     # What a spelling means holds for the whole project.
     spellings = {each: name for other in archives.values() for each, name in other.spellings.items()}
-    return matching.corrected(corrections.changed("spellings", spellings | corrections.spellings))
+    corrections = corrections.changed("spellings", spellings | corrections.spellings)
+    return Matching(read_case_table(table), slides, corrections)
 
 
 def _opened(matches: list[Match], progress: Progress) -> list[Slide | str]:
@@ -77,7 +78,7 @@ def add_archive(project: Store, matching: Matching, progress: Progress = silent)
     for case in (case for case in matching.found_cases if case.diagnosis):
         check_class_name(case.diagnosis)
     matches = [match for match in matching.matches if match.case]
-    opened, key = _opened(matches, progress), _key(project, matching.folder)
+    opened, key = _opened(matches, progress), _key(project, top_folder(matching.slides, matching.table.path))
     slides = [(match, each) for match, each in zip(matches, opened, strict=True) if isinstance(each, Slide)]
     with project.index.changing() as contents:
         notes = enter_listed(

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_lymphoma.base.files import readable
-from napari_lymphoma.base.text import counted, some
+from napari_lymphoma.base.text import counted, some, titled_lists
 from napari_lymphoma.formats.archive.matches import Corrections, Match
 from napari_lymphoma.formats.archive.matching import Matching
 from napari_lymphoma.models.calibration import site_number
@@ -22,9 +22,11 @@ LISTED_FACTS = ("case", "stain", "site", "patient", "mpp")
 def corrected_since(entries: Iterable[Entry], matching: Matching) -> dict[str, str]:
     """By case: a diagnosis that she has changed in the project, and the spreadsheet has not."""
     corrected = {}
-    for entry in (entry for entry in entries if entry.listed.get("diagnosis")):
-        case = matching.case_named(entry.case or "")
-        if case and entry.diagnosis != entry.listed["diagnosis"] == case.diagnosis:
+    for entry in entries:
+        listed = entry.listed.get("diagnosis")
+        if not listed or entry.diagnosis == listed:
+            continue
+        if (case := matching.case_named(entry.case or "")) and case.diagnosis == listed:
             corrected[case.name] = entry.diagnosis or ""
     return corrected
 
@@ -53,10 +55,9 @@ def _facts(listed: dict[str, Any], entry: Entry, siblings: Iterable[Entry]) -> d
     """What she has corrected in the project stays, until the spreadsheet says something new."""
     facts = {fact: value for fact, value in listed.items() if value != entry.listed.get(fact)}
     for sibling in siblings:  # A new slide of a corrected case is corrected too.
-        for fact in (
-            fact for fact in CASE_FACTS if fact in facts and sibling.listed.get(fact) == facts[fact]
-        ):
-            facts[fact] = getattr(sibling, fact)
+        for fact in CASE_FACTS:
+            if fact in facts and sibling.listed.get(fact) == facts[fact]:
+                facts[fact] = getattr(sibling, fact)
     return facts | {"listed": entry.listed | listed}
 
 
@@ -81,8 +82,9 @@ def _changes(before: Mapping[str, Entry], after: Mapping[str, Entry]) -> list[st
         for case in group_cases(after.values())
         if len({each.diagnosis for each in case.slides} - {None}) > 1
     ]
-    lists = {"Diagnoses that were changed": sorted(changed), "Cases that have two diagnoses": split}
-    return [f"{title} ({len(names)}): {some(names, 5)}." for title, names in lists.items() if names]
+    return titled_lists(
+        {"Diagnoses that were changed": sorted(changed), "Cases that have two diagnoses": split}
+    )
 
 
 def enter_listed(

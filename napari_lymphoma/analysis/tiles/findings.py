@@ -106,7 +106,7 @@ class Findings:
     """Of the tissue other than fat: what leans to each class, what is unfamiliar and what is excluded."""
     regions: tuple[Region, ...]
     """Largest first."""
-    site_text: str = ""
+    mismatch_text: str = ""
     """Why the model's own record does not hold for this slide: its site, or its stain."""
 
     @property
@@ -176,5 +176,11 @@ class Findings:
         """The sentences that must go with the answer."""
         if self.verdict.probabilities is None:
             return []
-        sentences = self.site_text, self.evidence_text, self.card.caution, self._area_text, self._region_text
+        sentences = (
+            self.mismatch_text,
+            self.evidence_text,
+            self.card.caution,
+            self._area_text,
+            self._region_text,
+        )
         return list(filter(None, sentences))

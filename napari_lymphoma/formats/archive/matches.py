@@ -62,6 +62,7 @@ class Match:
     doubt: str = ""
     suggestion: str = ""
     """The case that it probably is, if it is in doubt."""
+    stain_in_path: str = ""
 
     def sample(self) -> Sample:
         """For one that has a case."""

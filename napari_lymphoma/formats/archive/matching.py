@@ -9,14 +9,14 @@ from pathlib import Path, PurePosixPath
 
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import readable
-from napari_lymphoma.base.text import counted, some
+from napari_lymphoma.base.text import counted, some, titled_lists
 from napari_lymphoma.formats.archive.case_table import CaseTable, Line
 from napari_lymphoma.formats.archive.matches import Corrections, ListedCase, Match
 from napari_lymphoma.formats.archive.names import (
-    SHORTEST_ANYWHERE,
     CaseFinder,
     case_key,
     folded,
+    is_short,
     stain_in,
     strange_word,
 )
@@ -33,8 +33,9 @@ def _without_suffix(path: str) -> str:
     return re.sub(r"(\.ome)?\.[a-z][a-z0-9]{1,6}$", "", path, flags=re.IGNORECASE)
 
 
-def _listed(lists: Mapping[str, list[str]]) -> list[str]:
-    return [f"{title} ({len(names)}): {some(names, 5)}." for title, names in lists.items() if names]
+def top_folder(slides: Mapping[str, SlideFiles], table: Path) -> Path:
+    """What the slides' paths start from."""
+    return next((files.slide.parents[path.count("/")] for path, files in slides.items()), table.parent)
 
 
 class Matching:
@@ -60,16 +61,10 @@ class Matching:
         self._finder = CaseFinder(case.name for case in self.cases.values())
         self._stains = {line.stain for line in self._lines if line.stain}
         matches = [self._match(path, files) for path, files in slides.items()]
-        self._siblings: dict[ListedCase | None, list[Match]] = defaultdict(list)
+        by_case = defaultdict(list)
         for match in matches:
-            self._siblings[match.case].append(match)
-        self.matches = [self._beside_its_siblings(match) for match in matches]
-
-    @property
-    def folder(self) -> Path:
-        """What the slides' paths start from."""
-        tops = (files.slide.parents[path.count("/")] for path, files in self.slides.items())
-        return next(tops, self.table.path.parent)
+            by_case[match.case].append(match)
+        self.matches = [self._beside_its_siblings(match, by_case[match.case]) for match in matches]
 
     def corrected(self, corrections: Corrections) -> "Matching":
         return self if corrections == self.corrections else Matching(self.table, self.slides, corrections)
@@ -142,35 +137,32 @@ class Matching:
             for each in ([line] if line else case.lines if case else ())
             if each.stain
         }
-        stain = (
-            self.corrections.stains.get(path) or (line and line.stain) or stain_in(bare, found, self._stains)
-        )
+        in_path = stain_in(bare, found, self._stains)
+        stain = self.corrections.stains.get(path) or (line and line.stain) or in_path
         if case and not stain and len(listed) > 1:
             stains = some(list(listed.values()))
             doubt = f"{path} does not name its stain, and {case.name} has {stains} ({case.rows})."
         elif not stain:
             stain = next(iter(listed.values()), "")
-        return Match(path, files, case, line, stain, readable(doubt), suggestion)
+        return Match(path, files, case, line, stain, readable(doubt), suggestion, in_path)
 
-    def _beside_its_siblings(self, match: Match) -> Match:
+    def _beside_its_siblings(self, match: Match, siblings: list[Match]) -> Match:
         """What only the other slides of its case can show."""
-        case, siblings = match.case, self._siblings[match.case]
-        if case is None:
+        if (case := match.case) is None:
             return match
         years = {year for each in siblings for year in YEAR_FOLDER.findall(each.path)}
-        is_short = len("".join(case_key(case.name))) < SHORTEST_ANYWHERE
-        if is_short and len(years) > 1 and not (match.line or match.path in self.corrections.cases):
+        if (
+            is_short(case.name)
+            and len(years) > 1
+            and not (match.line or match.path in self.corrections.cases)
+        ):
             doubt = f"{match.path} may be another year's {case.name} ({case.rows})."
             return Match(match.path, match.files, stain=match.stain, doubt=readable(doubt))
-        if match.line or match.path in self.corrections.stains or self._stain_in(match.path):
+        if match.line or match.path in self.corrections.stains or match.stain_in_path:
             return match
-        he = next((each.path for each in siblings if self._stain_in(each.path) == HE), None)
+        he = next((each.path for each in siblings if each.stain_in_path == HE), None)
         strange = strange_word(_without_suffix(match.path), _without_suffix(he)) if he else ""
         return replace(match, stain=strange) if strange else match
-
-    def _stain_in(self, path: str) -> str:
-        bare = _without_suffix(path)
-        return stain_in(bare, self._finder.find(bare), self._stains)
 
     # What there is to show.
 
@@ -233,7 +225,7 @@ class Matching:
     def remarks(self) -> list[str]:
         """What a list of the matches would not show."""
         unsited = (case for case in self.found_cases if not case.agreed("site"))
-        remarks = _listed(
+        remarks = titled_lists(
             {
                 "Rows with no case": [line.place for line in self._lines if not line.case],
                 "Cases whose rows give different sites": [
@@ -263,7 +255,7 @@ class Matching:
         matched = (
             f"{self.table.name} ({columns}): matched {counted(cases, 'case')} to {counted(slides, 'slide')}."
         )
-        return [matched, *_listed(lists), *self.remarks()]
+        return [matched, *titled_lists(lists), *self.remarks()]
 
     def check(self, needs_diagnoses: bool = True) -> None:
         """With no one to ask, a doubt is an error."""

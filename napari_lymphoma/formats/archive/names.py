@@ -41,6 +41,10 @@ def case_key(name: str) -> tuple[str, ...]:
     return tuple(RUN.findall(folded(name))) or (name,)
 
 
+def is_short(case: str) -> bool:
+    return len("".join(case_key(case))) < SHORTEST_ANYWHERE
+
+
 def _without_zeros(runs: Sequence[str]) -> tuple[str, ...]:
     """Spreadsheets drop the zeros that a number starts with."""
     return tuple(run.lstrip("0") or "0" for run in runs)
@@ -89,7 +93,7 @@ class CaseFinder:
             is_joined_on = first > 0 and runs[first - 1].end() == run.start() and not is_introduced
             for last in range(first, min(first + self._most_runs, len(runs))):
                 for case in self._cases(tuple(each[0] for each in runs[first : last + 1])):
-                    if is_introduced or len("".join(case_key(case))) >= SHORTEST_ANYWHERE:
+                    if is_introduced or not is_short(case):
                         found.append(Found(case, run.start(), runs[last].end(), not is_joined_on))
         found = [each for each in found if each.is_sure] or found
         return [one for one in found if not any(_is_within(one, other) for other in found)]
