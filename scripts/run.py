@@ -68,13 +68,12 @@ def install(extra: str, *options: str) -> None:
 
 
 def pytest(*arguments: str, log: IO[bytes] | None = None, **variables: str) -> None:
-    screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1366x768x24"] * HEADLESS
     # Pools of threads that compete for the cores are many times slower than one thread a process.
     threads = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     variables["NAPARI_CONFIG"] = ""  # The tests' windows must neither read nor save the user's settings.
     # Libraries are compiled as they are imported, and their warnings would be errors. Ruff finds ours.
     command = BIN / "python", "-m", "pytest", "-W", "ignore::SyntaxWarning"
-    run(*screen, *command, *arguments, log=log, **threads, **variables)
+    run(*command, *arguments, log=log, **threads, **variables)
 
 
 def pytest_under_pyqt(*arguments: str, log: IO[bytes] | None = None) -> None:
@@ -119,7 +118,7 @@ def main(job: str = "", *arguments: str) -> None:
         run(BIN / "napari-lymphoma", "demo", *arguments)
         return
     # The privacy tests watch native code with strace.
-    install_debian_packages(QT_LIBRARIES + ["strace"] + ["xvfb", "xauth"] * HEADLESS)
+    install_debian_packages(QT_LIBRARIES + ["strace", "xvfb"])
     # Most modules are never imported, and compiling them is much of an install. `run` keeps those that are.
     install("dev", "--no-compile")
     if job == "quick":

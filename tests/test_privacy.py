@@ -142,7 +142,7 @@ def test_training_from_the_bundled_model(watch, tmp_path):
     assert (tmp_path / "a.lymphoma").exists()
 
 
-@pytest.mark.skipif(not os.environ.get("DISPLAY"), reason="needs a display: run under xvfb-run")
+@pytest.mark.skipif(not os.environ.get("DISPLAY"), reason="needs a display: install Xvfb")
 @pytest.mark.slow
 def test_the_viewer(watch, slide, tmp_path):
     assert watch("-c", VIEW_AND_ANALYSE, slide).traces == []

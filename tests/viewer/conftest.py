@@ -145,7 +145,7 @@ class Window(Desk):
 @pytest.fixture
 def _display():
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
-        pytest.skip("needs a display: run under xvfb-run")
+        pytest.skip("needs a display: install Xvfb")
 
 
 @pytest.fixture
