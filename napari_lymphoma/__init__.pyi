@@ -1,5 +1,7 @@
 # The public names. lazy_loader reads the imports at run time; type checkers also need `__all__`.
 
+from .analysis.alignment.align import align
+from .analysis.alignment.alignment import Alignment
 from .analysis.analyse import analyse
 from .analysis.tiles.heatmap import tile_heatmaps
 from .analysis.tiles.tilemap import TileMap
@@ -7,6 +9,7 @@ from .analysis.tissue_map.result import TissueMap
 from .base.errors import LymphomaError
 from .batch.cohort import predict
 from .evaluation.cross_validation import evaluate_model, evaluate_recipe
+from .formats.alignment_file import load_alignment
 from .formats.annotation_files import read_annotations
 from .models.model import Model
 from .models.model_file import load_model, save_model
@@ -27,6 +30,7 @@ from .training.tissue_map.teaching import score_tissue_map
 from .training.train import train
 
 __all__ = [
+    "Alignment",
     "Annotation",
     "LymphomaError",
     "Model",
@@ -38,9 +42,11 @@ __all__ = [
     "TissueMap",
     "TissueModel",
     "TissueRecipe",
+    "align",
     "analyse",
     "evaluate_model",
     "evaluate_recipe",
+    "load_alignment",
     "load_model",
     "load_recipe",
     "make_recipe",

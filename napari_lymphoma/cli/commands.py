@@ -14,7 +14,7 @@ from napari_lymphoma.base.versions import versions
 from napari_lymphoma.batch.case_answers import case_answers
 from napari_lymphoma.batch.cohort_table import TABLE
 from napari_lymphoma.batch.jobs import Outcome
-from napari_lymphoma.cli import projects, tissue_maps
+from napari_lymphoma.cli import alignment, projects, tissue_maps
 from napari_lymphoma.cli.bars import Bars
 from napari_lymphoma.cli.terminal import say, show_facts, warn
 from napari_lymphoma.evaluation.cross_validation import Split
@@ -243,6 +243,11 @@ def evaluate(
         )
     _say_of_cases(metrics)
     say(*filter(None, [*metrics["notes"], metrics["caution"], f"See {out / 'report.html'}."]))
+
+
+def align(fixed: Path, moving: Path, out: Path) -> None:
+    _check_writable(out.parent)
+    alignment.write_alignment(fixed, moving, out)
 
 
 def recipes() -> None:

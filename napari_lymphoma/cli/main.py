@@ -119,6 +119,11 @@ def _parser() -> argparse.ArgumentParser:
             "--scheduler", metavar="ADDRESS", help="share the slides out on this Dask cluster"
         )
 
+    align = command("align", "find where each place on one section lies on its neighbour")
+    align.add_argument("fixed", type=Path, metavar="FIXED", help="a slide, such as the H&E")
+    align.add_argument("moving", type=Path, metavar="MOVING", help="a neighbouring section, in any stain")
+    align.add_argument("--out", type=Path, required=True, metavar="FILE.json")
+
     command("recipes", "list the built-in recipes")
     info = command("info", "describe a slide, a model or a project; with no file, the installation")
     info.add_argument("file", nargs="?", metavar="FILE")

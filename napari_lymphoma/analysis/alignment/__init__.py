@@ -1,0 +1,1 @@
+"""Slide + Slide -> Alignment: the same place on neighbouring sections."""

@@ -1,0 +1,75 @@
+"""A slide as alignment sees it: how dark the tissue is, whatever its stain."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from napari_lymphoma.analysis.alignment.warp import grid_points
+
+DARKNESS, SEEN, TISSUE = range(3)
+"""The layers of a picture. Nothing is seen beyond the image, or on what a program filled in."""
+MARGIN = 0.1
+"""The glass that is kept around tissue, as a share of its size."""
+
+
+@dataclass(frozen=True, eq=False)
+class Section:
+    picture: np.ndarray
+    """Y x X x 3 layers, each from 0 to 1."""
+    corner: np.ndarray
+    """Of the first pixel, in level-0 pixels."""
+    step: float
+    """Level-0 pixels to one of the picture's."""
+
+    @cached_property
+    def size(self) -> float:
+        """The side of a square with the tissue's area, in level-0 pixels."""
+        return math.sqrt(self.picture[..., TISSUE].sum()) * self.step
+
+    @property
+    def extent(self) -> np.ndarray:
+        """(width, height) in level-0 pixels."""
+        return np.array(self.picture.shape[1::-1]) * self.step
+
+    @property
+    def middle(self) -> np.ndarray:
+        return np.asarray(self.corner + self.extent / 2)
+
+    @cached_property
+    def _pyramid(self) -> list[np.ndarray]:
+        levels = [self.picture]
+        while min(levels[-1].shape[:2]) > 8:
+            levels.append(cv2.pyrDown(levels[-1]))
+        return levels
+
+    def places(self, pixel: float) -> np.ndarray:
+        """Y x X x 2: the middles of pixels of this size, which cover the section about its middle."""
+        counts = np.ceil(self.extent / pixel).astype(int)
+        return grid_points(self.middle - (counts - 1) / 2 * pixel, pixel, counts[1], counts[0])
+
+    def sample(self, places: np.ndarray, pixel: float) -> np.ndarray:
+        """The picture at Y x X x 2 level-0 places, which are about `pixel` apart."""
+        level = int(np.clip(math.log2(pixel / self.step) + 0.3, 0, len(self._pyramid) - 1))
+        scale = 0.5**level / self.step
+        first = self.corner + self.step / 2
+        where = cv2.transform(places, np.c_[np.eye(2), -first] * scale).astype(np.float32)
+        return np.asarray(cv2.remap(self._pyramid[level], where, None, cv2.INTER_LINEAR))
+
+    def part(self, mask: np.ndarray) -> "Section":
+        """The tissue under a mask of the picture, with the rest as bare glass."""
+        rows, columns = padded_box(mask)
+        picture = self.picture[rows, columns].copy()
+        picture[~mask[rows, columns]] *= np.float32([0, 1, 0])
+        return Section(picture, self.corner + self.step * np.array([columns.start, rows.start]), self.step)
+
+
+def padded_box(mask: np.ndarray) -> tuple[slice, slice]:
+    x, y, width, height = cv2.boundingRect(mask.astype(np.uint8))
+    margin = math.ceil(MARGIN * math.sqrt(np.count_nonzero(mask)))
+    return (
+        slice(max(y - margin, 0), min(y + height + margin, mask.shape[0])),
+        slice(max(x - margin, 0), min(x + width + margin, mask.shape[1])),
+    )
