@@ -1,15 +1,32 @@
 """Slide + Slide -> Alignment."""
 
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_lymphoma.analysis.alignment.affine import fit_affine
+from napari_lymphoma.analysis.alignment.affine import fit_affine, inverted, transformed
 from napari_lymphoma.analysis.alignment.alignment import Alignment
+from napari_lymphoma.analysis.alignment.correcting import corrected, is_contradicted
+from napari_lymphoma.analysis.alignment.local import refine
+from napari_lymphoma.analysis.alignment.pairs import are_enough, checked_pairs, matrix_through, pinned
+from napari_lymphoma.analysis.alignment.pieces import Placing, place_pieces, with_pieces
 from napari_lymphoma.analysis.alignment.reading import read_section
-from napari_lymphoma.analysis.alignment.search import search
-from napari_lymphoma.analysis.alignment.whole import settle
+from napari_lymphoma.analysis.alignment.section import Section
+from napari_lymphoma.analysis.alignment.warp import Warp
+from napari_lymphoma.analysis.alignment.whole import fit_whole, settle
 from napari_lymphoma.base.progress import Progress, silent
 from napari_lymphoma.slides.slide import Slide
+
+NO_TISSUE = "There is too little tissue on one of the slides to match them."
+NO_MATCH = "The tissue on the two slides does not match well enough to be sure that it is the same."
+MORE_PAIRS = "at least three pairs of points that are not in a line are needed"
+TOO_FEW = f"The sections did not align by themselves, so {MORE_PAIRS}."
+OVERRULED = f"The points disagree with the automatic alignment, so {MORE_PAIRS}."
+PAIR_REACH = 0.25
+"""How far a pair bends an automatic alignment, as a share of the section's size."""
 
 
 def align(
@@ -48,13 +65,70 @@ def align(
     >>> alignment.aligned, round(alignment.matrix[0, 0])
     (True, -1)
     """
-    given = np.asarray([] if pairs is None else pairs, float).reshape(-1, 2, 2)
-    if len(given) >= 3:
-        return Alignment(True, fit_affine(given[:, 0], given[:, 1]), pairs=given)
+    given = checked_pairs(pairs)
     one, other = read_section(fixed, progress), read_section(moving, progress)
+    reason = TOO_FEW if len(given) else NO_MATCH if one and other else NO_TISSUE
     if one and other:
-        guesses = search(one, other, list(other.size / one.size * 1.1 ** np.arange(-4, 5)), 6, progress)
-        matrix, support = max((settle(one, other, guess) for guess in guesses), key=lambda found: found[1])
-        if support > 8:
-            return Alignment(True, matrix, pairs=given)
-    return Alignment(False, reason="The tissue on the two slides does not match.", pairs=given)
+        for matrix in _supported_matrices(one, other, _stated_zoom(fixed, moving), given, progress):
+            placings = place_pieces(one, other, matrix, progress)
+            if not is_contradicted(one, matrix, placings, given):
+                return _matched(one, other, matrix, placings, given, progress)
+            reason = OVERRULED
+    if are_enough(given):
+        return _from_pairs(one, given)
+    return Alignment(False, reason=reason, pairs=given)
+
+
+def _stated_zoom(fixed: Slide, moving: Slide) -> float | None:
+    if fixed.scale and moving.scale:
+        return math.sqrt(fixed.scale.x * fixed.scale.y / (moving.scale.x * moving.scale.y))
+    return None
+
+
+def _supported_matrices(
+    fixed: Section, moving: Section, stated_zoom: float | None, pairs: np.ndarray, progress: Progress
+) -> Iterator[np.ndarray]:
+    """What the search finds, and then what is found by starting from her pairs."""
+    if (fit := fit_whole(fixed, moving, stated_zoom, progress)).is_supported:
+        yield fit.matrix
+    if are_enough(pairs) and (fit := settle(fixed, moving, matrix_through(pairs))).is_supported:
+        yield fit.matrix
+
+
+def _matched(
+    fixed: Section,
+    moving: Section,
+    matrix: np.ndarray,
+    placings: Sequence[Placing],
+    pairs: np.ndarray,
+    progress: Progress,
+) -> Alignment:
+    if len(pairs):
+        placings = corrected(fixed, moving, matrix, placings, pairs)
+    warp = Warp.at_rest(np.r_[fixed.corners, pairs[:, 0]])
+    warp = with_pieces(warp, matrix, placings, fixed.size, progress)
+    warp = refine(fixed, moving, matrix, warp, progress)
+    matrix, warp = _with_best_matrix(fixed, matrix, warp)
+    if len(pairs):
+        warp = pinned(warp, matrix, pairs, PAIR_REACH * fixed.size, fixed.size)
+    return Alignment(True, matrix, pairs=pairs, warp=warp)
+
+
+def _with_best_matrix(fixed: Section, matrix: np.ndarray, warp: Warp) -> tuple[np.ndarray, Warp]:
+    """The same map, with as much of it as can be in the matrix, for those who use nothing else."""
+    points = fixed.tissue_points(32)
+    # Stray pieces would skew it for all the rest.
+    is_usual = np.linalg.norm(warp.apply(points) - points, axis=1) < 0.05 * fixed.size
+    points = points[warp.is_matched(points) & is_usual]
+    if len(points) < 3:
+        return matrix, warp
+    change = fit_affine(points, warp.apply(points), stiffness=0.002)
+    rest = replace(warp, shifts=transformed(inverted(change), warp.nodes + warp.shifts) - warp.nodes)
+    return (matrix, warp) if rest.folds else (matrix @ change, rest)
+
+
+def _from_pairs(fixed: Section | None, pairs: np.ndarray) -> Alignment:
+    matrix, span = matrix_through(pairs), float(np.ptp(pairs[:, 0], axis=0).max())
+    warp = Warp.at_rest(np.r_[fixed.corners, pairs[:, 0]] if fixed else pairs[:, 0])
+    warp = pinned(warp, matrix, pairs, 2 * span, fixed.size if fixed else span)
+    return Alignment(True, matrix, pairs=pairs, warp=warp)

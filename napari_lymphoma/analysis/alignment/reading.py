@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from napari_lymphoma.analysis.alignment.section import TISSUE, Section, padded_box
+from napari_lymphoma.analysis.alignment.section import SMALLEST_TISSUE, TISSUE, Section, padded_box
 from napari_lymphoma.base.progress import Progress, Step
 from napari_lymphoma.base.threads import map_ahead
 from napari_lymphoma.slides.background import BLACK, channel_range, disc, roughness, survey
@@ -13,12 +13,12 @@ from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.slides.source import Box, glass
 
 LONGEST_SIDE = 2048
-SMALLEST_TISSUE = 64
-"""Pixels a side. Less than this cannot show that two sections are neighbours."""
 FAINTEST_TISSUE = 0.025
 SMALLEST_PIECE = 0.01
 """As a share of the largest. Anything smaller is taken for dust."""
 MASK_SIDE = 512
+STRAY_LIGHT = 20
+"""Grey levels. It keeps ink and folds from outweighing the tissue."""
 
 
 def read_section(slide: Slide, progress: Progress) -> Section | None:
@@ -68,8 +68,10 @@ def _read(slide: Slide, box: Box, step: int, progress: Progress) -> np.ndarray:
 def _picture(pixels: np.ndarray, bright: float) -> np.ndarray:
     grey = cv2.transform(pixels, np.full((1, 3), 1 / 3))
     seen = 1 - _filling(pixels, grey, bright)
-    darkness = (1 - grey.astype(np.float32) / max(bright, 1)) * seen
-    return np.asarray(cv2.merge([darkness, seen.astype(np.float32), _tissue(darkness) * seen]))
+    tissue = _tissue((1 - grey.astype(np.float32) / max(bright, 1)) * seen) * seen
+    # Red light is absorbed by haematoxylin, which every stain has, and hardly by eosin.
+    darkness = -np.log((pixels[..., 0].astype(np.float32) + STRAY_LIGHT) / (bright + STRAY_LIGHT))
+    return np.asarray(cv2.merge([darkness * seen, seen.astype(np.float32), tissue]))
 
 
 def _filling(pixels: np.ndarray, grey: np.ndarray, bright: float) -> np.ndarray:

@@ -11,6 +11,9 @@ from napari_lymphoma.analysis.alignment.warp import grid_points
 
 DARKNESS, SEEN, TISSUE = range(3)
 """The layers of a picture. Nothing is seen beyond the image, or on what a program filled in."""
+SMALLEST_TISSUE = 64
+"""Pixels a side. Less than this cannot show that two sections are neighbours."""
+MOST_PIECES = 12
 MARGIN = 0.1
 """The glass that is kept around tissue, as a share of its size."""
 
@@ -18,7 +21,7 @@ MARGIN = 0.1
 @dataclass(frozen=True, eq=False)
 class Section:
     picture: np.ndarray
-    """Y x X x 3 layers, each from 0 to 1."""
+    """Y x X x 3 layers: an optical density, and two masks."""
     corner: np.ndarray
     """Of the first pixel, in level-0 pixels."""
     step: float
@@ -38,6 +41,10 @@ class Section:
     def middle(self) -> np.ndarray:
         return np.asarray(self.corner + self.extent / 2)
 
+    @property
+    def corners(self) -> np.ndarray:
+        return np.asarray(self.corner + self.extent * [[0, 0], [1, 0], [1, 1], [0, 1]])
+
     @cached_property
     def _pyramid(self) -> list[np.ndarray]:
         levels = [self.picture]
@@ -45,10 +52,33 @@ class Section:
             levels.append(cv2.pyrDown(levels[-1]))
         return levels
 
-    def places(self, pixel: float) -> np.ndarray:
-        """Y x X x 2: the middles of pixels of this size, which cover the section about its middle."""
-        counts = np.ceil(self.extent / pixel).astype(int)
-        return grid_points(self.middle - (counts - 1) / 2 * pixel, pixel, counts[1], counts[0])
+    @cached_property
+    def pieces(self) -> list["Section"]:
+        """The largest separate pieces of tissue, the largest first, each with the others unseen."""
+        _, parts, stats, _ = cv2.connectedComponentsWithStats(
+            (self.picture[..., TISSUE] > 0).astype(np.uint8)
+        )
+        largest = 1 + np.argsort(-stats[1:, cv2.CC_STAT_AREA], kind="stable")[:MOST_PIECES]
+        return [self._part(parts == number) for number in largest]
+
+    def places(self, pixel: float, within: np.ndarray | None = None) -> np.ndarray:
+        """Y x X x 2: the middles of pixels of this size, all over it, or only in the box around `within`."""
+        start, end = self.corner, self.corner + self.extent
+        if within is not None:
+            start, end = np.maximum(start, within.min(axis=0)), np.minimum(end, within.max(axis=0))
+        counts = np.maximum(np.ceil((end - start) / pixel), 0).astype(int)
+        return grid_points((start + end - (counts - 1) * pixel) / 2, pixel, counts[1], counts[0])
+
+    def tissue_points(self, across: int) -> np.ndarray:
+        """N x 2, evenly over the tissue, with about `across` to its size."""
+        places = self.places(self.size / across).reshape(-1, 2)
+        return np.asarray(places[self.is_tissue(places)])
+
+    def is_tissue(self, points: np.ndarray) -> np.ndarray:
+        pixels = np.floor((points - self.corner) / self.step)
+        is_inside = ((pixels >= 0) & (pixels < self.picture.shape[1::-1])).all(axis=1)
+        columns, rows = np.where(is_inside[:, None], pixels, 0).astype(int).T
+        return np.asarray(is_inside & (self.picture[rows, columns, TISSUE] > 0))
 
     def sample(self, places: np.ndarray, pixel: float) -> np.ndarray:
         """The picture at Y x X x 2 level-0 places, which are about `pixel` apart."""
@@ -58,11 +88,10 @@ class Section:
         where = cv2.transform(places, np.c_[np.eye(2), -first] * scale).astype(np.float32)
         return np.asarray(cv2.remap(self._pyramid[level], where, None, cv2.INTER_LINEAR))
 
-    def part(self, mask: np.ndarray) -> "Section":
-        """The tissue under a mask of the picture, with the rest as bare glass."""
+    def _part(self, mask: np.ndarray) -> "Section":
         rows, columns = padded_box(mask)
         picture = self.picture[rows, columns].copy()
-        picture[~mask[rows, columns]] *= np.float32([0, 1, 0])
+        picture[(picture[..., TISSUE] > 0) & ~mask[rows, columns]] = 0
         return Section(picture, self.corner + self.step * np.array([columns.start, rows.start]), self.step)
 
 

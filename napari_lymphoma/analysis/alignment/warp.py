@@ -1,11 +1,16 @@
 """The local step: a shift at each node of a square grid."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+NODES = 16_000
+MARGIN = 0.2
+LEAST_AREA = 0.02
+"""A cell that keeps less of its area is as good as folded."""
 NEWTON_STEPS = 40
 CLOSE_ENOUGH = 1e-3
 """Level-0 pixels."""
@@ -27,6 +32,16 @@ class Warp:
     """Rows x columns x 2, in level-0 pixels, x first."""
     matched: np.ndarray
     """Rows x columns: whether the shift was measured near a node, and not only extrapolated."""
+
+    @classmethod
+    def at_rest(cls, around: np.ndarray) -> Self:
+        """No shift yet, on a grid with room around these points."""
+        span = np.ptp(around, axis=0)
+        margin = MARGIN * span.max()
+        step = math.sqrt((span + 2 * margin).prod() / NODES)
+        columns, rows = np.ceil((span + 2 * margin) / step).astype(int) + 1
+        shifts, matched = np.zeros((rows, columns, 2)), np.zeros((rows, columns), bool)
+        return cls(around.min(axis=0) - margin, step, shifts, matched)
 
     @cached_property
     def nodes(self) -> np.ndarray:
@@ -80,6 +95,21 @@ class Warp:
         is_inside = ((place >= 0) & (place <= self._last_node)).all(axis=1)
         columns, rows = np.where(is_inside[:, None], place, 0).astype(int).T
         return np.asarray(is_inside & self.matched[rows, columns])
+
+    def after(self, shifts: np.ndarray) -> Self:
+        """This warp, applied after other shifts at the same nodes."""
+        moved = self.apply((self.nodes + shifts).reshape(-1, 2)).reshape(self.nodes.shape)
+        return replace(self, shifts=moved - self.nodes)
+
+    def distances(self, points: np.ndarray) -> np.ndarray:
+        """From each node to the nearest of the points."""
+        from scipy.spatial import KDTree
+
+        return np.asarray(KDTree(points).query(self.nodes)[0])
+
+    @property
+    def folds(self) -> bool:
+        return not self.area_ratios().min() >= LEAST_AREA
 
     def area_ratios(self) -> np.ndarray:
         """At each node, the least that a cell around it keeps of its area. Below 0 the map folds."""

@@ -1,17 +1,74 @@
 """The whole-section step: guesses are settled by block matching, and the best supported is kept."""
 
-from functools import partial
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from napari_lymphoma.analysis.alignment.affine import fit_affine, transformed, zoom_of
-from napari_lymphoma.analysis.alignment.blocks import Blocks, Matches, match_blocks
-from napari_lymphoma.analysis.alignment.section import Section
+from napari_lymphoma.analysis.alignment.affine import fit_affine, inverted, stretch_of, transformed, zoom_of
+from napari_lymphoma.analysis.alignment.blocks import Matches, match_blocks
+from napari_lymphoma.analysis.alignment.search import search
+from napari_lymphoma.analysis.alignment.section import SMALLEST_TISSUE, Section
+from napari_lymphoma.base.progress import Progress, Step
 
-SETTLING = Blocks(side=25, stride=12, reach=8, coarsest=4)
+LEAST_SUPPORT = 7.0
+"""Below this, sections are not aligned. docs/alignment.md gives what unrelated ones reach."""
+PLAIN_SUPPORT = 15.0
+"""With this much, no wider search is made."""
 SETTLING_SIZES = (72, 128)
+"""The smaller section's size in each pass, in pixels."""
 TOLERANCE = 2.5
+"""In those pixels."""
+MOST_STRETCH = 1.5
 TRIALS = 200
+GUESSES = 8
+ZOOM_STEP = 1.1
+
+
+class Fit(NamedTuple):
+    matrix: np.ndarray
+    support: float = 0
+    """The summed leads of the blocks that agree with the matrix."""
+
+    @property
+    def is_supported(self) -> bool:
+        return self.support >= LEAST_SUPPORT
+
+
+def fit_whole(fixed: Section, moving: Section, stated_zoom: float | None, progress: Progress) -> Fit:
+    best = Fit(np.eye(3))
+    for one, other, zooms in _attempts(fixed, moving, stated_zoom):
+        fit = best_of(one, other, search(one, other, zooms, GUESSES, progress), progress)
+        best = max(best, fit, key=lambda each: each.support)
+        if best.support >= PLAIN_SUPPORT:
+            break
+    return best
+
+
+def _attempts(
+    fixed: Section, moving: Section, stated_zoom: float | None
+) -> Iterator[tuple[Section, Section, list[float]]]:
+    """What to search, the likeliest first."""
+
+    def around(zoom: float, steps: int) -> list[float]:
+        return [zoom * ZOOM_STEP**n for n in range(-steps, steps + 1)]
+
+    if stated_zoom:
+        yield fixed, moving, around(stated_zoom, 2)
+    # The pixel sizes may be wrong, and one scan may show a small part of the other.
+    yield fixed, moving, around(moving.size / fixed.size, 11)
+    # Pieces that have all moved apart fit no one map, so one of them leads.
+    for piece in fixed.pieces[:2] if len(fixed.pieces) > 1 else ():
+        zoom = stated_zoom or moving.pieces[0].size / fixed.pieces[0].size
+        yield piece, moving, around(zoom, 2)
+
+
+def best_of(fixed: Section, moving: Section, guesses: Iterable[np.ndarray], progress: Progress) -> Fit:
+    best = Fit(np.eye(3))
+    for guess in guesses:
+        progress(Step("Turning the section"))
+        best = max(best, settle(fixed, moving, guess), key=lambda each: each.support)
+    return best
 
 
 def shared_size(fixed: Section, moving: Section, matrix: np.ndarray) -> float:
@@ -19,18 +76,31 @@ def shared_size(fixed: Section, moving: Section, matrix: np.ndarray) -> float:
     return min(fixed.size, moving.size / zoom_of(matrix))
 
 
-def settle(fixed: Section, moving: Section, matrix: np.ndarray) -> tuple[np.ndarray, float]:
-    """A better matrix near this one, and how strongly blocks support it."""
-    support = 0.0
-    for size in SETTLING_SIZES:
-        pixel = shared_size(fixed, moving, matrix) / size
-        matches = match_blocks(fixed, moving, partial(transformed, matrix), zoom_of(matrix), pixel, SETTLING)
+def finest_pixel(fixed: Section, moving: Section, matrix: np.ndarray) -> float:
+    """That both sections were read at, in FIXED's level-0 pixels."""
+    return max(fixed.step, moving.step / zoom_of(matrix))
+
+
+def settle(fixed: Section, moving: Section, guess: np.ndarray) -> Fit:
+    """A better matrix near the guess."""
+    size, matrix = shared_size(fixed, moving, guess), guess
+    if size < SMALLEST_TISSUE * finest_pixel(fixed, moving, guess):
+        return Fit(guess)
+    for pixel in size / np.array(SETTLING_SIZES):
+        places = fixed.places(pixel, within=transformed(inverted(matrix), moving.corners))
+        if not places.size:
+            return Fit(guess)
+        other = moving.sample(transformed(matrix, places), pixel * zoom_of(matrix))
+        matches = match_blocks(fixed.sample(places, pixel), other, places, pixel)
         agreeing = _consensus(matches[matches.leads > 0], TOLERANCE * pixel)
         if len(agreeing) < 4:
-            return matrix, 0
-        matrix = matrix @ fit_affine(agreeing.points, agreeing.points + agreeing.shifts, stiffness=0.02)
-        support = float(agreeing.leads.sum())
-    return matrix, support
+            return Fit(guess)
+        matrix = matrix @ _fitted(agreeing)
+    return Fit(matrix, float(agreeing.leads.sum())) if stretch_of(matrix) <= MOST_STRETCH else Fit(guess)
+
+
+def _fitted(matches: Matches) -> np.ndarray:
+    return fit_affine(matches.points, matches.points + matches.shifts, stiffness=0.02)
 
 
 def _consensus(matches: Matches, tolerance: float) -> Matches:
@@ -45,7 +115,6 @@ def _consensus(matches: Matches, tolerance: float) -> Matches:
     for _ in range(3):
         if len(agreeing) < 4:
             break
-        fitted = fit_affine(agreeing.points, agreeing.points + agreeing.shifts, stiffness=0.02)
-        misses = transformed(fitted, matches.points) - matches.points - matches.shifts
+        misses = transformed(_fitted(agreeing), matches.points) - matches.points - matches.shifts
         agreeing = matches[np.linalg.norm(misses, axis=1) < tolerance]
     return agreeing

@@ -1,0 +1,77 @@
+"""The local step: blocks are matched ever more finely, and each pass bends the map a little."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from napari_lymphoma.analysis.alignment.affine import transformed, zoom_of
+from napari_lymphoma.analysis.alignment.blocks import SIDE, STRIDE, Matches, match_blocks
+from napari_lymphoma.analysis.alignment.section import Section
+from napari_lymphoma.analysis.alignment.warp import Warp
+from napari_lymphoma.analysis.alignment.whole import finest_pixel, shared_size
+from napari_lymphoma.base.progress import Progress, Step
+
+SIZES = (72, 100, 140, 200, 280, 400, 560)
+"""The smaller section's size in each pass, in pixels."""
+MOST_PIXELS = 2_000_000
+TOLERANCE = 2.5
+"""In those pixels."""
+NEIGHBOURHOOD = 3.2
+"""In strides, as is SMOOTHING."""
+SMOOTHING = 1.2
+LEAST_AGREEMENT = 0.3
+COARSEST_EVIDENCE = 100
+"""Coarser passes match outlines, which any piece of about the same shape would."""
+
+
+def refine(fixed: Section, moving: Section, matrix: np.ndarray, warp: Warp, progress: Progress) -> Warp:
+    finest = max(0.8 * finest_pixel(fixed, moving, matrix), np.sqrt(fixed.extent.prod() / MOST_PIXELS))
+    for done, size in enumerate(SIZES):
+        progress(Step("Matching the tissue", done, len(SIZES)))
+        pixel = shared_size(fixed, moving, matrix) / size
+        if done > 1 and pixel < finest:
+            break
+        matches = confirmed_matches(fixed, moving, matrix, warp, max(pixel, finest))
+        if not len(matches):
+            continue
+        bent = warp.after(_smoothed(matches, warp, SMOOTHING * STRIDE * pixel))
+        warp = warp if bent.folds else bent
+        if size >= COARSEST_EVIDENCE:
+            warp = replace(warp, matched=warp.matched | (warp.distances(matches.points) <= SIDE * pixel))
+    return warp
+
+
+def confirmed_matches(
+    fixed: Section, moving: Section, matrix: np.ndarray, warp: Warp, pixel: float
+) -> Matches:
+    """The blocks whose shift is borne out by neighbours that they share no pixels with."""
+    from scipy.spatial import KDTree
+
+    places = fixed.places(pixel)
+    mapped = transformed(matrix, places + _shifts_at(warp, places))
+    other = moving.sample(mapped, pixel * zoom_of(matrix))
+    matches = match_blocks(fixed.sample(places, pixel), other, places, pixel)
+    one, two = KDTree(matches.points).query_pairs(NEIGHBOURHOOD * STRIDE * pixel, output_type="ndarray").T
+    is_apart = np.abs(matches.points[one] - matches.points[two]).max(axis=1) > 1.5 * STRIDE * pixel
+    one, two = np.r_[one[is_apart], two[is_apart]], np.r_[two[is_apart], one[is_apart]]
+    is_alike = np.linalg.norm(matches.shifts[one] - matches.shifts[two], axis=1) < TOLERANCE * pixel
+    votes = np.bincount(one[is_alike & (matches.leads[two] > 0)], minlength=len(matches))
+    voters = np.bincount(one, minlength=len(matches))
+    return matches[(matches.leads > 0) & (votes >= np.maximum(LEAST_AGREEMENT * voters, 3))]
+
+
+def _shifts_at(warp: Warp, places: np.ndarray) -> np.ndarray:
+    """What `Warp.apply` adds, less exactly and fast enough for every pixel of a picture."""
+    where = ((places - warp.origin) / warp.step).astype(np.float32)
+    shifts = warp.shifts.astype(np.float32)
+    return np.asarray(cv2.remap(shifts, where, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
+
+
+def _smoothed(matches: Matches, warp: Warp, sigma: float) -> np.ndarray:
+    """A shift for each node: the weighted mean of the matches near it, which fades where there are none."""
+    across = np.exp(-0.5 * ((warp.nodes[0, :, :1] - matches.points[:, 0]) / sigma) ** 2)
+    down = np.exp(-0.5 * ((warp.nodes[:, 0, 1:] - matches.points[:, 1]) / sigma) ** 2)
+    weights = np.sqrt(matches.leads)
+    x, y, total = ((down * (weights * value)) @ across.T for value in (*matches.shifts.T, 1))
+    return np.asarray(np.stack([x, y], axis=-1) / (total + 0.1)[..., None])
