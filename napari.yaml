@@ -7,6 +7,9 @@ contributions:
     - id: napari-lymphoma.cases
       title: List the cases of a project
       python_name: napari_lymphoma.viewer.plugin.docks:CasesDock
+    - id: napari-lymphoma.microscope
+      title: Measure, compare and report
+      python_name: napari_lymphoma.viewer.plugin.docks:MicroscopeDock
     - id: napari-lymphoma.analyse
       title: Analyse a slide
       python_name: napari_lymphoma.viewer.plugin.docks:AnalyseDock
@@ -31,6 +34,8 @@ contributions:
   widgets:
     - command: napari-lymphoma.cases
       display_name: Cases
+    - command: napari-lymphoma.microscope
+      display_name: Microscope
     - command: napari-lymphoma.analyse
       display_name: Analyse
     - command: napari-lymphoma.explore

@@ -5,7 +5,6 @@ so the features found by then are copied over the rest of the cache before the r
 """
 
 import json
-import os
 import sys
 import time
 from collections.abc import Callable
@@ -27,7 +26,6 @@ def fill_cache(state: Any, model: nl.Model) -> None:
 
 
 def main(path: str) -> None:
-    os.environ["NAPARI_ASYNC"] = "1"
     import napari
     from qtpy.QtWidgets import QApplication
 

@@ -36,7 +36,6 @@ def seconds_until(is_done: Callable[[], object]) -> float:
 
 
 def main(path: str, whole: bool) -> None:
-    os.environ["NAPARI_ASYNC"] = "1"
     import napari
 
     from napari_lymphoma.viewer.canvas.qt_window import gl_canvas

@@ -19,6 +19,7 @@ from .models.tissue_map.recipe import TissueRecipe
 from .project.data_sets import read_data
 from .project.opening import open_project
 from .project.project import Project
+from .reports.case_report import write_case_report
 from .reports.evaluation_report import write_evaluation
 from .reports.result_folder import write_result
 from .slides.annotations import Annotation
@@ -59,6 +60,7 @@ __all__ = [
     "score_tissue_map",
     "tile_heatmaps",
     "train",
+    "write_case_report",
     "write_evaluation",
     "write_result",
 ]

@@ -250,6 +250,13 @@ def align(fixed: Path, moving: Path, out: Path) -> None:
     alignment.write_alignment(fixed, moving, out)
 
 
+def report(folder: Path, case: str, out: Path, anonymous: bool) -> None:
+    _check_writable(out.parent)
+    with Bars() as bars:
+        notes = api.write_case_report(api.open_project(folder), case, out, anonymous=anonymous, progress=bars)
+    say(*notes)
+
+
 def recipes() -> None:
     for name in (*recipe_names(), KIND):
         print(f"{name:24}{api.load_recipe(name).description}")

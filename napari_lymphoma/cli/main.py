@@ -124,6 +124,18 @@ def _parser() -> argparse.ArgumentParser:
     align.add_argument("moving", type=Path, metavar="MOVING", help="a neighbouring section, in any stain")
     align.add_argument("--out", type=Path, required=True, metavar="FILE.json")
 
+    report = command("report", "write the report of one of a project's cases")
+    report.add_argument("folder", type=Path, metavar="PROJECT")
+    report.add_argument("case", metavar="CASE", help="its name, or the file name of one of its slides")
+    report.add_argument(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="FILE",
+        help="a .pdf or an .html; with neither ending, both",
+    )
+    report.add_argument("--anonymous", action="store_true", help="leave out case and file names")
+
     command("recipes", "list the built-in recipes")
     info = command("info", "describe a slide, a model or a project; with no file, the installation")
     info.add_argument("file", nargs="?", metavar="FILE")

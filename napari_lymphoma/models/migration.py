@@ -1,5 +1,6 @@
 """Parts of version 1 models and results, as version 2 has them."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from napari_lymphoma.slides.fingerprint import FINGERPRINT_BYTES
 Stored = dict[str, Any]
 SCORES = ("score", "inherited_score", "before", "after")
 OLD_NAMING_NOTE = "To be validated and name a class"
+NIA_CREDIT = re.compile(r"NIA / IICBU 2008 .*?s11517-008-0380-5\)\. ")
 NOTE = "It was trained with version 0.1.0, so it names no class until it is trained again."
 
 
@@ -20,9 +22,16 @@ def _score(score: Stored) -> Stored:
     return score | {"interval": exact_interval(right, score["groups"] - right)}
 
 
+def _credit(card: Stored) -> str:
+    """Version 1 passed a parent's credit on even when none of its tiles were kept."""
+    has_kept_nia = card["inherited_score"] and {"CLL", "FL", "MCL"} <= set(card["classes"])
+    return card["credit"] if has_kept_nia or not card["parent"] else NIA_CREDIT.sub("", card["credit"])
+
+
 def upgrade_card(card: Stored) -> Stored:
     kept = {key: value for key, value in card.items() if key != "validated"}
     notes = [note for note in card["notes"] if not note.startswith(OLD_NAMING_NOTE)]
+    kept["credit"] = _credit(card)
     return kept | {key: _score(card[key]) for key in SCORES if card[key]} | {"notes": [*notes, NOTE]}
 
 

@@ -194,6 +194,19 @@ class Model:
             notes.append("It cannot see the handcrafted features, which this model also uses.")
         return " ".join(notes)
 
+    def _trained_on(self) -> str:
+        """A parent is named only for what it gave: its training tiles, or an encoder that it learned."""
+        card, tiles = self.card, counted(sum(self.card.tiles), "tile")
+        if not self.memory.rows.is_newest.all():
+            return f"{tiles}: those that it was given, and those that it kept from {card.parent}."
+        if card.parent and self.recipe.learns_encoder:
+            return f"{tiles} that it was given, through an encoder that {card.parent} had learned."
+        names = [spec.name for spec in self.recipe.encoders if spec.kind in ("timm", "foundation")]
+        return (
+            f"{tiles} that it was given, and no others."
+            + f" Pre-trained encoder: {', '.join(names)}." * bool(names)
+        )
+
     def facts(self) -> dict[str, str]:
         """The card, as text for people.
 
@@ -218,7 +231,8 @@ class Model:
         leanings = [evidence.sentence(n, name) for n, name in enumerate(card.classes)] if evidence else []
         facts = {
             "Model": f"{card.name} ({card.identity[:8]}, {card.created[:10]})",
-            "Recipe": self.recipe.name + (f", continued from {card.parent}" if card.parent else ""),
+            "Recipe": self.recipe.name,
+            "Trained on": self._trained_on(),
             "Classes": "; ".join(
                 f"{name}: {counted(tiles, 'tile')}, {counted(cases, 'known case')}"
                 for name, tiles, cases in counts

@@ -200,6 +200,12 @@ class Labels:
             if difference := edited(stored, add, set(remove), erase, sweeps=self._are_strokes):
                 self._record(_Change({identity: difference}))
 
+    def rename(self, identity: str, key: str, name: str) -> None:
+        """Give one label a name of its own, as in QuPath."""
+        with self._locked():
+            for label in (label for label in self.read(identity) if label.key == key):
+                self._record(_Change({identity: Difference((label,), (replace(label, name=name),))}))
+
     def _apply(self, change: _Change) -> None:
         if change.classes:
             before, after = change.classes

@@ -17,12 +17,14 @@ from napari_lymphoma.formats.tilemap_file import load_tilemap, save_tilemap
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.models.tissue_map.model import TissueModel
 from napari_lymphoma.project import places
+from napari_lymphoma.project.alignments import Alignments
 from napari_lymphoma.project.answers import Answered, read_answers
 from napari_lymphoma.project.archives import add_archive, match_archive
 from napari_lymphoma.project.casebook import Disagreement, SimilarCase, disagreements, similar_cases
 from napari_lymphoma.project.cases import Case, describe, enter, group_cases
 from napari_lymphoma.project.index import Entry, Index
 from napari_lymphoma.project.labels import Labels
+from napari_lymphoma.project.marks import Marks
 from napari_lymphoma.project.masks import load_mask, mask_name, masks_digest, save_mask
 from napari_lymphoma.project.models import Models
 from napari_lymphoma.project.results import answer_of, result_path, still_holds
@@ -58,6 +60,10 @@ class Project:
         Those that diagnose.
     tissue_maps : TissueMaps
         Each has classes and strokes of its own.
+    marks : Marks
+        The rulers, outlines and bookmarks of each slide.
+    alignments : Alignments
+        Of the slides that have been side by side.
 
     Examples
     --------
@@ -75,6 +81,7 @@ class Project:
         self.folder = folder
         self.index, self.labels, self.models = Index(folder), Labels(folder), Models(folder)
         self.tissue_maps = TissueMaps(folder)
+        self.marks, self.alignments = Marks(folder, self.index), Alignments(folder)
         self.is_default = folder == data_folder().resolve()
 
     @property
@@ -242,6 +249,7 @@ class Project:
             del contents.slides[self._entry_in(contents.slides, slide).identity]
         self.labels.forget(_identity(slide))
         self.tissue_maps.forget_slide(_identity(slide))
+        self.alignments.forget(_identity(slide))
         for folder in (self.slide_folder(slide), features):
             if folder and folder.exists():
                 shutil.rmtree(folder)

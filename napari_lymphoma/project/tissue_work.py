@@ -1,6 +1,6 @@
 """Teaching one of a project's tissue maps from its strokes, and mapping the project's slides with it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
@@ -18,7 +18,7 @@ from napari_lymphoma.models.tissue_map.recipe import TissueRecipe
 from napari_lymphoma.project.index import Entry
 from napari_lymphoma.project.project import Project
 from napari_lymphoma.project.tissue_maps.lessons import kept_lesson
-from napari_lymphoma.project.tissue_maps.results import keep_result, kept_result
+from napari_lymphoma.project.tissue_maps.results import keep_result, kept_result, read_areas
 from napari_lymphoma.project.tissue_maps.store import ProjectMap
 from napari_lymphoma.slides.annotations import Annotation
 from napari_lymphoma.slides.slide import Slide
@@ -134,3 +134,16 @@ def find_model(project: Project, given: str | Path, device: str = "auto", progre
             return str(as_file(project, project.tissue_maps[identity], device, progress))
         names = ", ".join(settings.name for settings in project.tissue_maps.listed().values())
         raise LymphomaError(f"{error} Its tissue maps are: {names}." if names else str(error)) from error
+
+
+def current_maps(
+    stored: ProjectMap, entries: Iterable[Entry], teach: Callable[[], TissueModel]
+) -> tuple[TissueModel | None, dict[str, TissueMap]]:
+    """The stored maps of some slides that still hold, by identity. It is taught only if any is stored."""
+    folders = [(entry, stored.slide_folder(entry.identity)) for entry in entries]
+    with suppress(TooFewClassesError):
+        if any(read_areas(folder) for _, folder in folders):
+            model = teach()
+            maps = {entry.identity: kept_result(folder, entry, model) for entry, folder in folders}
+            return model, {identity: found for identity, found in maps.items() if found}
+    return None, {}

@@ -1,62 +1,251 @@
-"""The one-page case report."""
+"""The report of a case: its slides, the user's fields, notes and measurements, and what models made of it."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from datetime import date
 from pathlib import Path
 
-import numpy as np
-
-from napari_lymphoma.analysis.tiles import review
-from napari_lymphoma.analysis.tiles.findings import UNFAMILIAR_MEANS
-from napari_lymphoma.analysis.tiles.heatmap import blended, stream_heatmaps
-from napari_lymphoma.analysis.tiles.overlay import Colours, legend
-from napari_lymphoma.analysis.tiles.tilemap import TileMap
-from napari_lymphoma.models.model import Model
-from napari_lymphoma.reports.figure import attention_figure, data_uri, overview_figure
-from napari_lymphoma.reports.pages import write_page
+from napari_lymphoma.analysis.pictures import Overlay, diagnosis_overlay, tissue_overlay
+from napari_lymphoma.base.errors import LymphomaError
+from napari_lymphoma.base.progress import Progress, Step, silent
+from napari_lymphoma.base.text import counted
+from napari_lymphoma.project.index import Entry
+from napari_lymphoma.project.project import Project
+from napari_lymphoma.reports import evidence
+from napari_lymphoma.reports.anonymity import Hide, hiding
+from napari_lymphoma.reports.case_contents import CaseContents, ReportedSlide, find_case, read_case
+from napari_lymphoma.reports.document import Document, Part, Table, Text, write_html
+from napari_lymphoma.reports.field_figure import Panel
+from napari_lymphoma.reports.pdf import write_pdf
+from napari_lymphoma.slides.field import FieldOfView
+from napari_lymphoma.slides.footprint_source import NO_PIXELS
+from napari_lymphoma.slides.marks import FIELD, Mark
 from napari_lymphoma.slides.slide import Slide
-from napari_lymphoma.slides.source import Box
+
+SUFFIXES = (".pdf", ".html")
+NOT_ANALYSED = "No model has been asked for a diagnosis of this case."
+OUT_OF_DATE = "Its mask or pixel size has changed since it was analysed, so that answer is not shown."
+NOTES_LEFT_OUT = "Left out, since they may name cases."
 
 
-def _shown_size(box: np.ndarray) -> tuple[int, int]:
-    width, height = np.maximum(224 * box[2:] // box[2:].max(), 1).tolist()
-    return width, height
+class _Writer:
+    def __init__(self, contents: CaseContents, hide: Hide | None, device: str, progress: Progress) -> None:
+        """With `hide`, the report is anonymous."""
+        self._contents, self._slides, self._device, self._progress = (
+            contents,
+            contents.slides,
+            device,
+            progress,
+        )
+        self._is_anonymous, self._hide = hide is not None, hide or str
 
+    def _name(self, each: ReportedSlide) -> str:
+        return ", ".join(
+            filter(None, [f"Slide {self._slides.index(each) + 1}", self._hide(each.entry.stain or "")])
+        )
 
-def _typical_tiles(slide: Slide, model: Model, result: TileMap, device: str) -> list[tuple[str, str]]:
-    """(picture, caption) of each class's most typical tile, beside its Grad-CAM if the model has one."""
-    rows = np.concatenate([review.typical(result, label, 1) for label in range(len(result.classes))])
-    heatmaps: dict[int, np.ndarray] = {}
-    if model.explainer:
-        for batch, maps in stream_heatmaps(slide, model, result, rows, device):
-            heatmaps.update(zip(batch.tolist(), maps, strict=True))
-    examples = []
-    for row in rows.tolist():
-        box = result.boxes[row]
-        tile = slide.read(Box(*box.tolist()), _shown_size(box)).pixels
-        if row in heatmaps:
-            tile = np.hstack([tile, blended(tile, heatmaps[row][result.leading[row]])])
-        examples.append((data_uri(tile), result.describe_tile(row)))
-    return examples
+    def _measured(self, each: ReportedSlide) -> list[Mark]:
+        return [replace(mark, name=self._hide(mark.name)) for mark in each.marks if mark.kind != FIELD]
+
+    def _bookmarks(self) -> list[Mark]:
+        """Each once, though every slide of it has a copy."""
+        return list({m.key: m for each in self._slides for m in each.marks if m.kind == FIELD}.values())
+
+    def title(self) -> str:
+        case = self._contents.case
+        return (
+            "Case report" if self._is_anonymous else f"Case {case.name}" if case.name else case.slides[0].name
+        )
+
+    def _summary(self) -> Iterator[Part]:
+        case = self._contents.case
+        facts = {"Diagnosis, as entered": case.shared("diagnosis"), "Site": case.shared("site")}
+        yield Table(
+            [(key, self._hide(text)) for key, text in facts.items() if text] + [("Date", f"{date.today()}")]
+        )
+        for answer in self._contents.answers:
+            yield Text(self._hide(f"The model, on {answer.basis} together: {answer.headline}"), "answer")
+        for each in () if self._contents.answers else self._slides:
+            if result := each.result:
+                said = " ".join([result.answer, *result.cautions])
+                yield Text(self._hide(f"The model, on {self._name(each)}: {said}"), "answer")
+        if not any(each.result or each.entry.answers for each in self._slides):
+            yield Text(NOT_ANALYSED)
+
+    def _slide_list(self) -> Iterator[Part]:
+        yield Text("Slides", "heading")
+        rows, panels = [], []
+        for each in self._slides:
+            scale = str(each.slide.scale or "not known") if each.slide else "its file could not be opened"
+            note = " ".join(filter(None, [self._hide(each.entry.note), OUT_OF_DATE * each.is_out_of_date]))
+            rows.append([self._name(each), *[each.entry.name] * (not self._is_anonymous), scale, note])
+            if each.slide and each.slide.description.problem != NO_PIXELS:
+                frames = [
+                    (m.name, m.fields[each.entry.identity].footprint) for m in each.marks if m.kind == FIELD
+                ]
+                panels.append(evidence.whole_slide(each.slide, title=self._name(each), frames=frames))
+        yield Table(rows, ["Slide", *["File"] * (not self._is_anonymous), "Pixel size", "Note"])
+        for first in range(0, len(panels), 2):
+            self._progress(Step("Drawing the slides", first, len(panels)))
+            yield evidence.picture(panels[first : first + 2], "The slides as scanned")
+
+    def _measurements(self) -> Iterator[Part]:
+        rows = [
+            [
+                mark.name,
+                self._name(each),
+                mark.size(each.entry.identity, each.slide.scale)
+                if each.slide
+                else "not known without the file",
+                self._hide(" ".join(filter(None, [mark.note, mark.origin]))),
+            ]
+            for each in self._slides
+            for mark in self._measured(each)
+        ]
+        if rows:
+            yield from (Text("Measurements", "heading"), Table(rows, ["Measured", "Slide", "Size", "Note"]))
+
+    def _overlays(self, each: ReportedSlide, field: FieldOfView) -> list[Overlay]:
+        """Those that have any colour in the field."""
+        contents, found = self._contents, []
+        if each.result and each.result.about.has_places:
+            found.append(diagnosis_overlay(each.result, contents.colours))
+        if each.found:
+            found.append(tissue_overlay(each.found, contents.map_colours))
+        return [overlay for overlay in found if overlay.paint(field.with_width(200))[..., 3].any()]
+
+    def _bookmark(self, mark: Mark) -> Iterator[Part]:
+        """Only on this case's slides, though another's may have been beside them."""
+        by_identity = {each.entry.identity: each for each in self._slides}
+        plain, drawn = [], []
+        for identity, field in mark.fields.items():
+            if (each := by_identity.get(identity)) and each.slide:
+                title = f"{self._name(each)}, {mark.size(identity, each.slide.scale)}"
+                marks = [m for m in self._measured(each) if m.geometry.intersects(field.footprint)]
+                plain.append(panel := Panel(each.slide, field, title))
+                # One overlay at a time, since two sets of colours cannot be read through each other.
+                overlays = [[overlay] for overlay in self._overlays(each, field)] or [[]] * bool(marks)
+                drawn += [
+                    panel._replace(
+                        title=f"{title}, {'with overlay' if one else 'measured'}", overlays=one, marks=marks
+                    )
+                    for one in overlays
+                ]
+        yield Text(mark.name, "subheading")
+        if mark.note:
+            yield Text(self._hide(mark.note))
+        for panels in [plain + drawn] if len(plain) == 1 else [plain, drawn]:
+            for first in range(0, len(panels), 2):
+                yield evidence.picture(panels[first : first + 2], mark.name)
+
+    def _fields(self) -> Iterator[Part]:
+        for done, mark in enumerate(bookmarks := self._bookmarks()):
+            self._progress(Step("Drawing the fields", done, len(bookmarks)))
+            yield from [Text("Bookmarked fields", "heading")] * (done == 0)
+            yield from self._bookmark(mark)
+
+    def _hidden(self, parts: list[Part]) -> Iterator[Part]:
+        for part in parts:
+            if isinstance(part, Text):
+                part = part._replace(text=self._hide(part.text))
+            elif isinstance(part, Table):
+                part = part._replace(rows=[list(map(self._hide, row)) for row in part.rows])
+            yield part
+
+    def _card(self, facts: dict[str, str]) -> Iterator[Part]:
+        if self._is_anonymous and "Notes" in facts:  # They can name an archive's cases, which we do not know.
+            facts = facts | {"Notes": NOTES_LEFT_OUT}
+        return self._hidden(evidence.card_parts(facts))
+
+    def _models(self) -> Iterator[Part]:
+        contents, cards = self._contents, {}
+        for done, each in enumerate(self._slides):
+            self._progress(Step("Drawing the evidence", done, len(self._slides)))
+            if (result := each.result) and each.slide:
+                model, card = contents.models.get(result.model_identity), result.about.card
+                yield Text(f"The model's answer: {self._name(each)}", "heading")
+                parts = evidence.diagnosis_parts(each.slide, model, result, contents.colours, self._device)
+                yield from self._hidden(parts)
+                gone = {"Model": f"{card.name} (no longer in the project)", "Accuracy": card.headline}
+                cards[card.identity] = model.facts() if model else gone
+        for facts in cards.values():
+            yield from self._card(facts)
+        for each in self._slides:
+            if each.found and each.slide:
+                yield Text(f"Tissue map: {self._name(each)}", "heading")
+                yield from self._hidden(
+                    evidence.tissue_map_parts(each.slide, each.found, contents.map_colours)
+                )
+        if contents.tissue_model:
+            yield from self._card(contents.tissue_model.facts())
+
+    def document(self) -> Document:
+        sections = self._summary(), self._slide_list(), self._measurements(), self._fields(), self._models()
+        return Document(self.title(), [part for section in sections for part in section])
 
 
 def write_case_report(
-    slide: Slide,
-    model: Model,
-    result: TileMap,
-    path: Path,
-    colours: Colours | None = None,
+    project: Project,
+    case: str | Entry | Slide,
+    path: str | Path,
+    *,
+    anonymous: bool = False,
     device: str = "auto",
-) -> None:
-    """Write one self-contained HTML page: the answer, the map, typical tiles and the model's card."""
-    write_page(
-        path,
-        "case.html",
-        title=slide.name,
-        result=result,
-        unfamiliar_means=UNFAMILIAR_MEANS,
-        overview=data_uri(overview_figure(slide, result, colours, titled=False)),
-        attention=None if result.attention is None else data_uri(attention_figure(slide, result)),
-        legend=legend(result, colours),
-        examples=[] if slide.description.problem else _typical_tiles(slide, model, result, device),
-        has_gradcam=model.explainer is not None,
-        facts=model.facts(),
-    )
+    progress: Progress = silent,
+) -> list[str]:
+    """Write the report of one of a project's cases, as PDF or as one self-contained HTML page.
+
+    It shows the results that the project holds; nothing is analysed.
+
+    Parameters
+    ----------
+    project : Project
+    case : str, Entry or Slide
+        The case's name, or one of its slides or their file names.
+    path : str or Path
+        It ends in ``.pdf`` or ``.html``. With neither ending, both files are written.
+    anonymous : bool, optional
+        Leave out the names of cases, patients and files, in notes too.
+    device, progress
+        As for `analyse`.
+
+    Returns
+    -------
+    list of str
+        Notes for the user. The first says what was written.
+
+    Raises
+    ------
+    LymphomaError
+        If there is no such case, or a file cannot be written.
+
+    Examples
+    --------
+    >>> import napari_lymphoma as nl
+    >>> project = nl.open_project("reported", create=True)
+    >>> (entry,) = project.add(["slide.tif"])
+    >>> project.describe(entry, case="H24-0173", stain="H&E")
+    >>> nl.write_case_report(project, "H24-0173", "report.pdf", anonymous=True)
+    ['Wrote report.pdf, with 1 slide.']
+    """
+    found, paths = find_case(project, case), report_paths(Path(path))
+    if folder := next((each for each in paths if each.is_dir()), None):
+        raise LymphomaError(f"{folder} is a folder; give the report a file name.")
+    with ExitStack() as files:
+        contents = read_case(project, found, files, device, progress)
+        hide = hiding(found.slides, project.slides()) if anonymous else None
+        document = _Writer(contents, hide, device, progress).document()
+    notes = contents.notes
+    for each in paths:
+        progress(Step("Writing the report"))
+        if each.suffix.lower() == ".pdf":
+            notes += write_pdf(document, each)
+        else:
+            write_html(document, each)
+    return [f"Wrote {' and '.join(map(str, paths))}, with {counted(len(found.slides), 'slide')}.", *notes]
+
+
+def report_paths(path: Path) -> list[Path]:
+    """Not by `with_suffix`, which would cut the end off a name such as H24.0173."""
+    return [path] if path.suffix.lower() in SUFFIXES else [Path(f"{path}{suffix}") for suffix in SUFFIXES]

@@ -4,9 +4,11 @@ import base64
 import io
 import textwrap
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 from matplotlib.text import Text
@@ -15,15 +17,15 @@ from PIL import Image
 
 from napari_lymphoma.analysis.tiles.findings import GUESS_LABEL
 from napari_lymphoma.analysis.tiles.overlay import (
-    ATTENTION_MEANS,
     Colours,
-    attention_image,
     legend,
     overlay_image,
 )
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.base.files import replacing
 from napari_lymphoma.models.card import RESEARCH_USE
+from napari_lymphoma.slides.field import FieldOfView
+from napari_lymphoma.slides.marks import scale_bar
 from napari_lymphoma.slides.scale import Scale
 from napari_lymphoma.slides.slide import Slide
 
@@ -35,9 +37,15 @@ def literal(figure: Figure) -> Figure:
     return figure
 
 
-def save_figure(figure: Figure, path: Path) -> None:
+def figure_pixels(figure: Figure) -> np.ndarray:
+    canvas = FigureCanvasAgg(literal(figure))
+    canvas.draw()
+    return np.array(canvas.buffer_rgba())[..., :3]
+
+
+def save_figure(figure: Figure, path: Path, dpi: float | Literal["figure"] = 150) -> None:
     with replacing(path) as scratch:
-        literal(figure).savefig(scratch, format=path.suffix[1:].lower(), dpi=150)
+        literal(figure).savefig(scratch, format=path.suffix[1:].lower(), dpi=dpi)
 
 
 def data_uri(picture: Figure | np.ndarray) -> str:
@@ -58,14 +66,17 @@ def slide_figure(slide: Slide, scale: Scale) -> tuple[Figure, Axes]:
     x, y, width, height = slide.bounds
     axes.set(xlim=(x, x + width), ylim=(y + height, y), aspect=scale.y / scale.x, xticks=[], yticks=[])
 
-    quarter = width * scale.x / 4
-    decade = 10 ** np.floor(np.log10(quarter))
-    microns = max(n * decade for n in (1, 2, 5) if n * decade <= quarter)
-    length = f"{microns / 1000:g} mm" if microns >= 1000 else f"{microns:g} µm"
-    if scale.source == "assumed":
-        length += " (scale assumed)"
+    field = FieldOfView.around(slide.bounds, width, scale)
+    length, caption = scale_bar(field, scale)
     bar = AnchoredSizeBar(
-        axes.transData, microns / scale.x, length, "lower right", 0.4, 0.4, 3, size_vertical=height / 150
+        axes.transData,
+        length * field.across[0],
+        caption,
+        "lower right",
+        0.4,
+        0.4,
+        3,
+        size_vertical=height / 150,
     )
     axes.add_artist(bar)
     return figure, axes
@@ -83,16 +94,7 @@ def _draw_on_grid(axes: Axes, result: TileMap, image: np.ndarray) -> None:
     )
 
 
-def attention_figure(slide: Slide, result: TileMap) -> Figure:
-    figure, axes = slide_figure(slide, result.about.scale)
-    _draw_on_grid(axes, result, attention_image(result))
-    axes.set_title(ATTENTION_MEANS, fontsize=9)
-    return figure
-
-
-def overview_figure(
-    slide: Slide, result: TileMap, colours: Colours | None = None, titled: bool = True
-) -> Figure:
+def overview_figure(slide: Slide, result: TileMap, colours: Colours | None = None) -> Figure:
     figure, axes = slide_figure(slide, result.about.scale)
     _draw_on_grid(axes, result, overlay_image(result, colours))
     for region in result.findings.regions[:1]:
@@ -104,8 +106,7 @@ def overview_figure(
     figure.legend(
         handles, [f"{e.caption}: {e.mm2:.3g} mm²" for e in entries], loc="outside right center", frameon=False
     )
-    if titled:
-        card = result.about.card
-        said = " ".join([result.answer, *(line for line in result.details if line not in result.cautions)])
-        add_titles(figure, slide.name, said, f"{card.name}: {card.headline}")
+    card = result.about.card
+    said = " ".join([result.answer, *(line for line in result.details if line not in result.cautions)])
+    add_titles(figure, slide.name, said, f"{card.name}: {card.headline}")
     return figure

@@ -38,18 +38,19 @@ class Options:
     colours: Colours | None
     device: str
     progress: Progress
+    case: str | None
 
 
 def write_diagnosis(slide: Slide, model: Model, result: TileMap, folder: Path, options: Options) -> None:
     # Here, because matplotlib is slow to import and readers of results do not need it.
-    from napari_lymphoma.reports.case_report import write_case_report
     from napari_lymphoma.reports.figure import overview_figure, save_figure
+    from napari_lymphoma.reports.slide_report import write_slide_report
 
     colours, unjudged = options.colours, options.unjudged
     write_tiles(result, folder / TILES)
     tilemap_file.save_tilemap(result, folder / TILEMAP)
     if options.report:
-        write_case_report(slide, model, result, folder / REPORT, colours, options.device)
+        write_slide_report(slide, model, result, folder / REPORT, colours, options.device, options.case)
     if not result.about.has_places:  # A map would put its tiles where they are not.
         return
     geojson.write_geojson(folder / REGIONS, geojson.result_features(result, colours, unjudged=unjudged))
@@ -69,7 +70,8 @@ def write_tissue_map(
     slide: Slide, model: TissueModel, found: TissueMap, folder: Path, options: Options
 ) -> None:
     from napari_lymphoma.reports.figure import save_figure
-    from napari_lymphoma.reports.tissue_report import tissue_figure, write_tissue_report
+    from napari_lymphoma.reports.slide_report import write_slide_report
+    from napari_lymphoma.reports.tissue_figure import tissue_figure
 
     colours = options.colours
     tissue_map_file.save_tissue_map(found, folder / TISSUE_MAP)
@@ -82,4 +84,4 @@ def write_tissue_map(
             slide, model, found, folder / GRADCAM, options.device, options.progress
         )
     if options.report:
-        write_tissue_report(slide, model, found, folder / REPORT, colours)
+        write_slide_report(slide, model, found, folder / REPORT, colours, case=options.case)

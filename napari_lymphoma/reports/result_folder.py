@@ -47,6 +47,7 @@ def write_result(
     unjudged: bool = False,
     annotations: Sequence[Annotation] = (),
     colours: Colours | None = None,
+    case: str | None = None,
     job: dict[str, Any] | None = None,
     keep_other_slides: bool = False,
     device: str = "auto",
@@ -72,6 +73,8 @@ def write_result(
         Labels to write as `annotations.geojson`.
     colours : mapping, optional
         `#rrggbb` by class.
+    case : str, optional
+        The slide's case, for the report's title.
     job : dict, optional
         Stored in the summary, to recognise a rerun.
     keep_other_slides : bool
@@ -107,7 +110,7 @@ def write_result(
             raise LymphomaError(f"{folder} holds another slide's result; choose a different folder.")
         for litter in folder.glob(f".{'[0-9a-f]' * 32}.part"):  # Version 0.1.0 left these when it was killed.
             litter.unlink(missing_ok=True)
-        options = Options(gradcam, report, tile_objects, unjudged, colours, device, progress)
+        options = Options(gradcam, report, tile_objects, unjudged, colours, device, progress, case)
         if isinstance(model, Model) and isinstance(result, TileMap):
             write_diagnosis(slide, model, result, staged, options)
         elif isinstance(model, TissueModel) and isinstance(result, TissueMap):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import shapely
 
 GLASS = 255
 MAX_SIDE = 1_000_000
@@ -19,6 +20,10 @@ class Box(NamedTuple):
         x, y = max(self.x, 0), max(self.y, 0)
         right, bottom = min(self.x + self.width, width), min(self.y + self.height, height)
         return Box(x, y, max(right - x, 0), max(bottom - y, 0))
+
+    @property
+    def polygon(self) -> shapely.Polygon:
+        return shapely.box(self.x, self.y, self.x + self.width, self.y + self.height)
 
     def slices(self, x: int = 0, y: int = 0) -> tuple[slice, slice]:
         """Where this box lies in an array whose corner is at (x, y)."""

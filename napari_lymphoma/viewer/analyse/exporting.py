@@ -43,6 +43,7 @@ class Exporting:
                 result,
                 folder,
                 annotations=labels,
+                case=state.entry.case,
                 keep_other_slides=True,
                 progress=run,
                 **options,

@@ -8,6 +8,7 @@ import shapely
 from napari.utils import Colormap, DirectLabelColormap
 from shapely import affinity
 
+from napari_lymphoma.analysis.pictures import Key, Overlay, diagnosis_keys, raster_overlay, result_overlay
 from napari_lymphoma.analysis.tiles.heatmap import heat_colours
 from napari_lymphoma.analysis.tiles.overlay import (
     Colours,
@@ -21,8 +22,9 @@ from napari_lymphoma.analysis.tiles.overlay import (
 )
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.slides.annotations import Annotation, valid_area
+from napari_lymphoma.slides.field import FieldOfView, Turn
+from napari_lymphoma.slides.pyramid import levels
 from napari_lymphoma.slides.slide import Slide
-from napari_lymphoma.viewer.canvas.pyramid import levels
 
 LayerData = tuple[Any, dict[str, Any], str]
 Pair = Sequence[float] | np.ndarray
@@ -31,6 +33,8 @@ PLUGIN = "napari-lymphoma"
 SLIDE, ROLE, RESULT, ANNOTATIONS, WINDOW, CAUTIONS = MARKS = tuple(
     f"lymphoma_{key}" for key in ("slide", "role", "result", "annotations", "window", "cautions")
 )
+OVERLAY = "lymphoma_overlay"
+"""The key of the layer as an `Overlay`, from which a figure draws it at any resolution."""
 UNITS = ("µm", "µm")
 # A slide of unknown scale is laid out at this one, with no scale bar: one layer without units
 # would turn them off for all.
@@ -77,14 +81,14 @@ def placed_outlines(mpp: Pair, origin: Pair = (0, 0)) -> dict[str, Any]:
     return placed(np.subtract(origin, 0.5), (1, 1), mpp)
 
 
-def to_pixels(world: Any, slide: Slide) -> np.ndarray:
+def to_pixels(world: Any, slide: Slide, turn: Turn) -> np.ndarray:
     """World (y, x) -> level-0 (x, y)."""
-    return np.asarray(np.flip(np.asarray(world)[..., -2:], -1) / display_mpp(slide) + 0.5)
+    return np.asarray(np.flip(np.asarray(world)[..., -2:], -1) @ turn.matrix / display_mpp(slide) + 0.5)
 
 
-def to_world(pixels: Pair, slide: Slide) -> np.ndarray:
+def to_world(pixels: Pair, slide: Slide, turn: Turn) -> np.ndarray:
     """Level-0 (x, y) -> world (y, x)."""
-    return np.flip(np.subtract(pixels, 0.5) * display_mpp(slide), -1)
+    return np.flip(np.subtract(pixels, 0.5) * display_mpp(slide) @ turn.matrix.T, -1)
 
 
 def slide_layer(slide: Slide) -> LayerData:
@@ -123,12 +127,37 @@ def map_layer(result: TileMap, colours: Colours | None, mpp: Pair, shown: str | 
     grid = result.grid
     place = placed((grid.x, grid.y), np.divide(grid.step, overlay_density(result)), mpp)
     if shown == ATTENTION:
-        image = attention_image(result)
+        image, keys = attention_image(result), _heat_keys("more say in the answer", "the most say")
     elif shown:
-        image = _probability_image(result, shown, class_colours(result.classes, colours)[shown])
+        colour = class_colours(result.classes, colours)[shown]
+        image = _probability_image(result, shown, colour)
+        keys = [Key(f"{shown}: 0%", _as_hex(NO_PROBABILITY)), Key(f"{shown}: 100%", colour)]
     else:
-        image = overlay_image(result, colours)
-    return rgba_layer(image, MAP, place)
+        image, keys = overlay_image(result, colours), diagnosis_keys(result, colours)
+    return rgba_layer(image, MAP, place | {"metadata": {OVERLAY: result_overlay(result, image, keys)}})
+
+
+def _as_hex(colour: Pair) -> str:
+    return "#" + bytes(round(value) for value in colour[:3]).hex()
+
+
+def _heat_keys(some: str, most: str) -> list[Key]:
+    colours = heat_colours(np.array([0.5, 1]))
+    return [
+        Key(caption, _as_hex(255 * colour)) for caption, colour in zip((some, most), colours, strict=True)
+    ]
+
+
+def heat_overlay(values: np.ndarray, origin: Pair, step: Pair, name: str) -> Overlay:
+    """What a `gradcam_layer` of that class shows."""
+    keys = _heat_keys(f"Grad-CAM: speaks for {name}", f"Grad-CAM: speaks most for {name}")
+    table = np.rint(255 * heat_colours(np.linspace(0, 1, 256))).astype(np.uint8)
+
+    def paint(field: FieldOfView) -> np.ndarray:
+        image = table[np.rint(255 * values.clip(0, 1)).astype(np.uint8)]
+        return raster_overlay(image, origin, step, keys, smooth=True).paint(field)
+
+    return Overlay(paint, keys)
 
 
 def rgba_layer(image: np.ndarray, name: str, place: dict[str, Any]) -> LayerData:

@@ -6,13 +6,14 @@ import numpy as np
 from napari.layers import Image, Layer
 from psygnal import Signal
 
-from napari_lymphoma.viewer.canvas.layers import ROLE, ROLES, WINDOW, LayerData
+from napari_lymphoma.analysis.pictures import Overlay
+from napari_lymphoma.viewer.canvas.layers import OVERLAY, ROLE, ROLES, WINDOW, LayerData
 from napari_lymphoma.viewer.canvas.pinning import Pins
 
 
 def _draw_now(layer: Any) -> None:
-    """napari would wait for any read of the slide, and meanwhile show the old pixels at the new place."""
-    if isinstance(layer, Image) and layer.visible:
+    """Set to render asynchronously, napari would meanwhile show the old pixels at the new place."""
+    if isinstance(layer, Image) and layer.visible and not layer.loaded:
         layer.set_view_slice()
         layer.events.set_data()
 
@@ -22,11 +23,14 @@ class Overlays:
 
     visibility_changed = Signal()
     removed = Signal(str)
+    toggled = Signal(bool)
+    """Whether they are now all hidden."""
 
     def __init__(self, viewer: Any, pins: Pins) -> None:
         self._viewer, self._pins = viewer, pins
         self._layers: dict[str, Any] = {}
         self._hidden: list[Any] = []
+        self._is_bare = False
         viewer.layers.events.removed.connect(self._on_removed)
 
     def get(self, role: str) -> Any:
@@ -64,6 +68,7 @@ class Overlays:
             layer = self._insert(layer_data)
         else:
             layer.data = data
+        layer.metadata.update(options.get("metadata", {}))
         self._pins.pin(layer, options)
         _draw_now(layer)
         return layer
@@ -73,7 +78,9 @@ class Overlays:
 
     def blank(self, role: str) -> None:
         """Empty an RGBA overlay. Removing a layer is slow, since napari collects garbage each time."""
-        if (layer := self.get(role)) and layer.data.any():
+        if layer := self.get(role):
+            layer.metadata.pop(OVERLAY, None)
+        if layer and layer.data.any():
             layer.data = np.zeros((1, 1, 4), np.uint8)
             _draw_now(layer)
 
@@ -105,7 +112,19 @@ class Overlays:
         hidden = [layer for layer in self._hidden if layer in own]
         visible = [layer for layer in own if layer.visible]
         # An overlay that has appeared since, such as a selection, does not turn the key round.
-        show = not any(layer.visible for layer in hidden) if hidden else not visible
+        show = (
+            not any(layer.visible for layer in hidden) if hidden else not visible and (own or self._is_bare)
+        )
         for layer in (hidden or own) if show else visible:
-            layer.visible = show
-        self._hidden = [] if show else visible
+            layer.visible = bool(show)
+        self._hidden, self._is_bare = [] if show else visible, not show
+        self.toggled.emit(self._is_bare)
+
+    def in_figures(self) -> list[Overlay]:
+        """Those that are visible and that a figure can draw, from the bottom up."""
+        own = (layer for layer in self._viewer.layers if layer in self._layers.values() and layer.visible)
+        return [
+            layer.metadata[OVERLAY]._replace(opacity=layer.opacity)
+            for layer in own
+            if OVERLAY in layer.metadata
+        ]

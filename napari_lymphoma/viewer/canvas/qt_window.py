@@ -4,6 +4,7 @@ from typing import Any
 
 from qtpy.QtWidgets import QWidget
 
+from napari_lymphoma.viewer.state.process import garbage_guard
 from napari_lymphoma.viewer.state.workers import post
 
 
@@ -43,6 +44,36 @@ def take_slices_safely(viewer: Any) -> None:
 
     ready.disconnect(show)
     ready.connect(lambda event: post(show_if_open, event))
+
+
+def read_in_background(viewer: Any, layer: Any) -> None:
+    """Have napari's slicing thread read this layer as the view moves.
+
+    napari has a setting for that, but it is for every layer, and would be saved for all of napari.
+    """
+    slicer, refresh = viewer._layer_slicer, layer.refresh
+
+    def refresh_later(event: Any = None, *, data_displayed: bool = True, **options: bool) -> None:
+        if not (data_displayed and layer.visible and layer in viewer.layers):
+            refresh(event, data_displayed=data_displayed, **options)
+            return
+        if options.get("extent", True):
+            layer._refresh_sync(extent=True)
+        was_waiting, slicer._force_sync = slicer._force_sync, False
+        try:
+            reading = slicer.submit(layers=[layer], dims=viewer.dims, force=True)
+        finally:
+            slicer._force_sync = was_waiting
+        guard = garbage_guard()
+        guard.hold()
+        reading.add_done_callback(lambda _: post(guard.release))
+
+    layer.refresh = refresh_later
+
+
+def canvas_area(viewer: Any) -> tuple[Any, Any]:
+    """The widget that holds the canvas, and the layout that it is in."""
+    return viewer.window._qt_viewer, main_window(viewer).centralWidget().layout()
 
 
 def make_context_current(viewer: Any) -> None:

@@ -23,8 +23,7 @@ class Regions:
         self._overlays.remove(layers.REGIONS)
 
     def in_view(self) -> shapely.Geometry:
-        x, y, width, height = self._camera.view or (0, 0, 0, 0)
-        return shapely.box(x, y, x + width, y + height)
+        return self._camera.field.footprint if self._camera.field else shapely.Polygon()
 
     def drawn(self) -> shapely.Geometry:
         """Every visible shape but the labels', in the active slide's pixels."""
@@ -33,7 +32,7 @@ class Regions:
             is_labels = layer is self._overlays.get(layers.LABELS)
             if state and isinstance(layer, Shapes) and layer.visible and not is_labels:
                 for points, kind in zip(layer.data, layer.shape_type, strict=True):
-                    pixels = layers.to_pixels([layer.data_to_world(point) for point in points], state.slide)
+                    pixels = self._camera.to_pixels([layer.data_to_world(point) for point in points])
                     areas.append(layers.area_of(pixels[:, ::-1], kind))
         return shapely.union_all(areas)
 

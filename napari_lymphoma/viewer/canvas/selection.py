@@ -9,6 +9,7 @@ import numpy as np
 from napari_lymphoma.analysis.tiles.judged import JudgedTiles
 from napari_lymphoma.analysis.tiles.overlay import rgb
 from napari_lymphoma.viewer.canvas import layers
+from napari_lymphoma.viewer.canvas.camera import Camera
 from napari_lymphoma.viewer.canvas.overlays import Overlays
 from napari_lymphoma.viewer.state.jobs import Task
 from napari_lymphoma.viewer.state.slides import OpenSlides
@@ -40,14 +41,16 @@ def outline_layer(result: JudgedTiles, rows: np.ndarray, mpp: layers.Pair) -> la
 
 
 class Selection:
-    def __init__(self, viewer: Any, slides: OpenSlides, overlays: Overlays, drawing: Task) -> None:
-        self._slides, self._overlays, self._drawing = slides, overlays, drawing
+    def __init__(
+        self, viewer: Any, slides: OpenSlides, overlays: Overlays, camera: Camera, drawing: Task
+    ) -> None:
+        self._slides, self._overlays, self._camera, self._drawing = slides, overlays, camera, drawing
         viewer.mouse_drag_callbacks.append(self._on_click)
         slides.selection_changed.connect(self._draw)
 
     def row_at(self, world: Any) -> int | None:
         state = self._slides.active
-        return state.tiles.row_at(*layers.to_pixels(world, state.slide)) if state and state.tiles else None
+        return state.tiles.row_at(*self._camera.to_pixels(world)) if state and state.tiles else None
 
     def _on_click(self, viewer: Any, event: Any) -> Iterator[None]:
         start, world, tool = np.array(event.pos), event.position, viewer.layers.selection.active

@@ -13,6 +13,7 @@ from napari_lymphoma.viewer.canvas import layers
 from napari_lymphoma.viewer.canvas.foreign import slide_for_foreign_layer
 from napari_lymphoma.viewer.canvas.overlays import Overlays
 from napari_lymphoma.viewer.canvas.pinning import Pins
+from napari_lymphoma.viewer.canvas.qt_window import main_window, read_in_background
 from napari_lymphoma.viewer.state.jobs import Run, Task
 from napari_lymphoma.viewer.state.slides import SlideState
 from napari_lymphoma.viewer.state.workers import post
@@ -69,8 +70,8 @@ class SlideLayers:
                 if layers.SLIDE not in layer.metadata:
                     self._consider(layer)
 
-    def open(self, identity: str, then: Callable[[], object] = int) -> None:
-        """Show one of the project's slides. `then` is called when it is there, or has failed."""
+    def open(self, identity: str, then: Callable[[], object] = int, activate: bool = True) -> None:
+        """Open one of the project's slides. `then` is called when it is there, or has failed."""
         project = self._catalogue.project
 
         def work() -> tuple[SlideState, layers.LayerData]:
@@ -78,11 +79,12 @@ class SlideLayers:
             return state, layers.slide_layer(state.slide)
 
         def done(found: tuple[SlideState, layers.LayerData]) -> None:
-            self._join(found[0], Layer.create(*found[1]))
+            self._join(found[0], Layer.create(*found[1]), activate)
             then()
 
         if state := self._slides.find(identity):
-            self._slides.activate(state)
+            if activate:
+                self._slides.activate(state)
             then()
         else:
             self._jobs.queue.submit(work, done, then)
@@ -130,25 +132,32 @@ class SlideLayers:
 
         self._jobs.queue.submit(work, done)
 
-    def _join(self, state: SlideState, layer: Any) -> None:
+    def _join(self, state: SlideState, layer: Any, activate: bool = True) -> None:
         if state.project is not self._catalogue.project:
             return
         if known := self._slides.find(state.identity):  # Two layers would each show half of the work.
             if layer in self._viewer.layers:
                 self._viewer.layers.remove(layer)
-            self._slides.activate(known)
-            self._catalogue.refresh()
-            self._messages.tell(f"That slide is already open, as {known.slide.name}.")
+            if activate:
+                self._slides.activate(known)
+                self._catalogue.refresh()
+                self._messages.tell(f"That slide is already open, as {known.slide.name}.")
             return
         self._layers[state] = layer
         # Not with `|=`: napari's setter empties the dictionary before it copies from it.
         layer.metadata.update({layers.SLIDE: state.slide, layers.WINDOW: id(self._viewer)})
         layer.units = layers.UNITS
+        if layer.multiscale and main_window(self._viewer):
+            read_in_background(self._viewer, layer)
+        selected = list(self._viewer.layers.selection)
         if layer not in self._viewer.layers:
+            layer.visible = activate
             self._viewer.add_layer(layer)
         self._overlays.keep_above(layer)
+        if not activate:
+            self._viewer.layers.selection = selected
         self._place(state)
-        self._slides.add(state)
+        self._slides.add(state, activate)
 
     def _place(self, state: SlideState) -> None:
         self._pins.pin(self._layers[state], layers.placed((0, 0), (1, 1), layers.display_mpp(state.slide)))

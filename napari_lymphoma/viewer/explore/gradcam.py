@@ -111,9 +111,13 @@ class GradCamLayer:
             self.noted.emit("")
             self._clear()
 
-    def _show(self, slide: Slide, heatmap: Heatmap, plane: np.ndarray) -> None:
+    def _show(
+        self, slide: Slide, name: str, cautions: list[str], heatmap: Heatmap, plane: np.ndarray
+    ) -> None:
         self.heatmap = heatmap
         place = layers.placed(heatmap.origin, heatmap.step, layers.display_mpp(slide))
+        overlay = layers.heat_overlay(plane, heatmap.origin, heatmap.step, name)
+        place["metadata"] = {layers.OVERLAY: overlay._replace(cautions=cautions)}
         self._canvas.overlays.show(layers.gradcam_layer(plane, place))
 
     def _explain_map(self, state: SlideState, mapped: Mapped) -> None:
@@ -128,7 +132,7 @@ class GradCamLayer:
             heatmap = tissue_heatmap(slide, model, found, wanted, device, run)
             run.post(self.noted.emit, NOTHING_TO_EXPLAIN if wanted.any() and not heatmap else "")
             if heatmap:
-                run.post(self._show, slide, heatmap, heatmap.values[label])
+                run.post(self._show, slide, model.classes[label], [], heatmap, heatmap.values[label])
             else:
                 run.post(self._clear)
 
@@ -139,7 +143,7 @@ class GradCamLayer:
         slide, selection, region = state.slide, state.selection, self._region()
         label, known, device = min(self.label, len(model.classes) - 1), self._maps, self._models.device
         side = max(baseline.shape[-1] for baseline in model.explainer.baselines)
-        show = partial(self._show, slide)
+        show = partial(self._show, slide, model.classes[label], result.cautions)
 
         def work(run: Run) -> None:
             asked = selection if region is None else np.flatnonzero(covered(result.boxes, region) > 0)

@@ -8,8 +8,11 @@ from weakref import WeakValueDictionary
 from napari_lymphoma.viewer.analyse.feature import Analyse
 from napari_lymphoma.viewer.canvas.canvas import Canvas
 from napari_lymphoma.viewer.cases.feature import Cases
+from napari_lymphoma.viewer.compare.feature import Compare
 from napari_lymphoma.viewer.explore.gradcam import GradCamLayer
+from napari_lymphoma.viewer.navigate.feature import Navigate
 from napari_lymphoma.viewer.plugin.window_events import watch_window
+from napari_lymphoma.viewer.report.reporting import Reporting
 from napari_lymphoma.viewer.retrain.feature import Retrain
 from napari_lymphoma.viewer.state.workspace import Workspace
 
@@ -18,6 +21,10 @@ class Plugin:
     def __init__(self, viewer: Any, project: Path | None = None) -> None:
         self.workspace = workspace = Workspace(project)
         self.canvas = canvas = Canvas(viewer, workspace)
+        # Before Retrain, whose undo keys come second.
+        self.navigate = Navigate(workspace, canvas)
+        self.compare = Compare(workspace, canvas)
+        self.reporting = Reporting(workspace, canvas)
         self.cases = Cases(workspace, canvas)
         self.analyse = Analyse(workspace, canvas)
         self.gradcam = GradCamLayer(workspace, canvas)

@@ -1,4 +1,4 @@
-"""The four docks that napari.yaml names."""
+"""The docks that napari.yaml names."""
 
 from typing import Any
 
@@ -8,10 +8,14 @@ from qtpy.QtWidgets import QDockWidget, QSizePolicy, QVBoxLayout, QWidget
 from napari_lymphoma.viewer.analyse.panel import AnalysePanel
 from napari_lymphoma.viewer.canvas.qt_window import main_window
 from napari_lymphoma.viewer.cases.panel import CasesPanel
+from napari_lymphoma.viewer.compare.panel import ComparePanel
 from napari_lymphoma.viewer.explore.panel import ExplorePanel
+from napari_lymphoma.viewer.navigate.measure_panel import MeasurePanel
+from napari_lymphoma.viewer.navigate.objectives_panel import ObjectivesPanel
 from napari_lymphoma.viewer.plugin.assembly import plugin_for
+from napari_lymphoma.viewer.report.panel import ReportPanel
 from napari_lymphoma.viewer.retrain.panel import RetrainPanel
-from napari_lymphoma.viewer.widgets.parts import Panel, button, row, scrolling, text
+from napari_lymphoma.viewer.widgets.parts import Panel, button, column, row, scrolling, tabs, text
 
 WIDTH = 360
 ERROR_COLOUR, NEWS_COLOUR = "#d55e00", "#009e73"
@@ -84,6 +88,20 @@ class CasesDock(Dock):
         super().__init__(napari_viewer)
         self.panel = CasesPanel(self.plugin.workspace, self.plugin.cases)
         self.fill(scrolling(self.panel))
+
+
+class MicroscopeDock(Dock):
+    title = "Microscope"
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        plugin, workspace = self.plugin, self.plugin.workspace
+        self.measure = MeasurePanel(workspace, plugin.navigate)
+        self.compare = ComparePanel(workspace, plugin.compare)
+        self.report = ReportPanel(workspace, plugin.reporting)
+        self.tabs = tabs({"Measure": self.measure, "Side by side": self.compare, "Report": self.report})
+        self.panel = column(ObjectivesPanel(workspace, plugin.navigate), self.tabs)
+        self.fill(self.panel)
 
 
 class AnalyseDock(Dock):

@@ -1,6 +1,5 @@
 """`napari-lymphoma view`: napari with the docks open and our reader chosen."""
 
-import os
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,11 +15,10 @@ from napari_lymphoma.viewer.canvas.qt_window import drop_areas, main_window, nap
 from napari_lymphoma.viewer.plugin.assembly import Plugin, plugin_for
 from napari_lymphoma.viewer.plugin.docks import WIDTH
 from napari_lymphoma.viewer.plugin.reader import is_ours
-from napari_lymphoma.viewer.state.process import garbage_guard
 from napari_lymphoma.viewer.state.purpose import MAP_TISSUE
 from napari_lymphoma.viewer.state.workers import post
 
-DOCKS = ("Cases", "Analyse", "Explore", "Retrain")
+DOCKS = ("Cases", "Microscope", "Analyse", "Explore", "Retrain")
 LEAST_SIZE = 1280, 720
 
 
@@ -85,10 +83,7 @@ def run(paths: list[Path], remember: bool = True, tissue_map: bool = False) -> N
     if remember:
         note_opened(project.folder)
     files = [path for path in paths if not is_project(path)]
-    # Slides are then read off the GUI thread. A variable, since a setting would be saved for all of napari.
-    os.environ.setdefault("NAPARI_ASYNC", "1")
     viewer = napari.Viewer(title="Lymphoma")
-    garbage_guard().hold()  # For good, since napari now has threads that read slides.
     plugin = plugin_for(viewer, project.folder)
     _fill_the_screen(viewer)
     open_docks(viewer, "Retrain" if tissue_map else "Analyse" if files or not project.slides() else "Cases")

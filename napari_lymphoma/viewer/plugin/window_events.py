@@ -13,7 +13,7 @@ class _WindowEvents(QObject):
     def __init__(self, viewer: Any, workspace: Workspace) -> None:
         super().__init__(main_window(viewer))
         self._canvas, self._jobs, self._catalogue = gl_canvas(viewer), workspace.jobs, workspace.catalogue
-        self._labelling = workspace.labelling
+        self._labelling, self._marking = workspace.labelling, workspace.marking
 
     def _may_close(self) -> bool:
         window = self.parent()
@@ -29,6 +29,7 @@ class _WindowEvents(QObject):
             return True
         if event.type() == QEvent.Type.WindowActivate and self._catalogue.current:
             self._labelling.reload()  # A command or another window may have changed the project.
+            self._marking.reload()
         return False
 
 

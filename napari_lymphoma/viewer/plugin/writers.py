@@ -8,9 +8,9 @@ from pathlib import Path
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.formats import geojson, maps, tissue_exports
 from napari_lymphoma.formats.table import write_tiles
-from napari_lymphoma.reports.case_report import write_case_report
 from napari_lymphoma.reports.figure import overview_figure, save_figure
-from napari_lymphoma.reports.tissue_report import tissue_figure, write_tissue_report
+from napari_lymphoma.reports.slide_report import write_slide_report
+from napari_lymphoma.reports.tissue_figure import tissue_figure
 from napari_lymphoma.viewer.canvas import layers
 from napari_lymphoma.viewer.plugin.assembly import Plugin, plugin_of_window
 from napari_lymphoma.viewer.state.jobs import wait_for
@@ -37,7 +37,7 @@ def _export_tissue_map(
     if suffix == ".png":
         return lambda: save_figure(tissue_figure(slide, found, colours), path)
     if suffix == ".html":
-        return partial(write_tissue_report, slide, model, found, path, colours)
+        return partial(write_slide_report, slide, model, found, path, colours, case=state.entry.case)
     if roles == {layers.GRADCAM} and plugin.gradcam.heatmap:
         return partial(tissue_exports.write_tissue_heat, found, plugin.gradcam.heatmap, path)
     return partial(tissue_exports.write_tissue_classes, found, path)
@@ -60,7 +60,9 @@ def _export(plugin: Plugin, state: SlideState, roles: set[str], path: Path) -> C
     if suffix == ".html":
         if models.model is None:
             raise LymphomaError("The project does not have the model that made this map; analyse again.")
-        return partial(write_case_report, slide, models.model, result, path, colours, models.device)
+        return partial(
+            write_slide_report, slide, models.model, result, path, colours, models.device, state.entry.case
+        )
     if roles == {layers.GRADCAM} and plugin.gradcam.heatmap:
         return partial(maps.write_heatmap, result, plugin.gradcam.heatmap, path)
     if plugin.analyse.map.shown_class == layers.ATTENTION:

@@ -160,7 +160,7 @@ class LabelTools:
         try:
             with trail.recording(event.pos):
                 while self._labels.state is state and self._labels.layer:
-                    points = trail.take(event.pos, layers.to_pixels(event.position, state.slide))
+                    points = trail.take(event.pos, self._canvas.camera.to_pixels(event.position))
                     fresh = shapely.union_all([brush.move_to(point) for point in points])
                     if event.type == "mouse_release":
                         break

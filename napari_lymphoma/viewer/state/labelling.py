@@ -31,6 +31,7 @@ def label_numbers(boxes: np.ndarray, labels: Iterable[Annotation], classes: list
 class Labelling:
     changed = Signal()
     """The labels of the open slides have been read back."""
+    edited = Signal()
     current_changed = Signal()
     classes_changed = Signal()
 
@@ -118,7 +119,12 @@ class Labelling:
         remove: Iterable[str] = (),
         erase: shapely.Geometry | None = None,
     ) -> None:
+        self.edited.emit()
         self._change(lambda labels: labels.edit(state.identity, add, remove, erase), [state])
+
+    def name_label(self, state: SlideState, key: str, name: str) -> None:
+        self.edited.emit()
+        self._change(lambda labels: labels.rename(state.identity, key, name), [state])
 
     def label_selection(self, name: str) -> None:
         for state in self._slides.all:
@@ -129,6 +135,7 @@ class Labelling:
         def edit(labels: Labels) -> None:  # Merging them is slow, so it is left to the queue.
             labels.edit(state.identity, [Annotation(merged(boxes), name, on_grid=True)])
 
+        self.edited.emit()
         self._change(edit, [state])
 
     def undo(self) -> None:
@@ -150,6 +157,7 @@ class Labelling:
         """None removes it."""
         maps, identity = self._catalogue.project.tissue_maps, self._catalogue.current_map
         owner = maps[identity] if self._purpose.is_mapping else self._catalogue.project.labels
+        self.edited.emit()
         self._change(lambda _: owner.rename_class(old, new), self._slides.all)
         self._take_up_new(new or "")
 

@@ -14,6 +14,7 @@ from napari_lymphoma.models.tissue_map.model import TissueModel
 from napari_lymphoma.project.index import Entry
 from napari_lymphoma.project.project import Project
 from napari_lymphoma.slides.annotations import Annotation
+from napari_lymphoma.slides.marks import Mark
 from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.slides.source import Box
 from napari_lymphoma.viewer.state.catalogue import Catalogue
@@ -39,6 +40,7 @@ class SlideState:
     labels: tuple[Annotation, ...] = ()
     strokes: tuple[Annotation, ...] = ()
     """Of the current tissue map. They are read only while the window is mapping."""
+    marks: tuple[Mark, ...] = ()
     result: TileMap | None = None
     mapped: Mapped | None = None
     is_mapping: bool = False
@@ -123,14 +125,15 @@ class OpenSlides:
     def find(self, identity: str) -> SlideState | None:
         return next((state for state in self.all if state.identity == identity), None)
 
-    def add(self, state: SlideState) -> None:
+    def add(self, state: SlideState, activate: bool = True) -> None:
         state.is_mapping = self._purpose.is_mapping
         self.all.append(state)
         if state.entry.answers and not state.entry.model:  # Its map must stay when another is chosen.
             self.describe(state, model=state.entry.shown_model(self._catalogue.current))
         self._catalogue.refresh()
         self.opened.emit(state)
-        self.activate(state)
+        if activate:
+            self.activate(state)
 
     def close(self, *states: SlideState) -> None:
         closing = [state for state in states if state in self.all]

@@ -11,10 +11,12 @@ from napari_lymphoma.project.recent import note_opened
 from napari_lymphoma.viewer.state.catalogue import Catalogue
 from napari_lymphoma.viewer.state.jobs import Jobs, Run
 from napari_lymphoma.viewer.state.labelling import Labelling
+from napari_lymphoma.viewer.state.marking import Marking
 from napari_lymphoma.viewer.state.messages import Messages
 from napari_lymphoma.viewer.state.models import ModelChoice
 from napari_lymphoma.viewer.state.purpose import Purpose
 from napari_lymphoma.viewer.state.slides import OpenSlides
+from napari_lymphoma.viewer.state.stage import Stage
 
 
 class Workspace:
@@ -26,8 +28,11 @@ class Workspace:
         self.catalogue = Catalogue(self.jobs.queue, project or data_folder())
         self.purpose = Purpose()
         self.slides = OpenSlides(self.catalogue, self.purpose)
+        self.stage = Stage(self.slides)
+        self.marking = Marking(self.slides, self.stage, self.jobs.queue)
         self.models = ModelChoice(self.catalogue, self.slides, self.jobs.task())
         self.labelling = Labelling(self.catalogue, self.slides, self.purpose, self.jobs.queue)
+        self.labelling.edited.connect(self.marking.forget_steps)
 
     def colours(self) -> dict[str, str]:
         """Of the classes on screen."""

@@ -24,7 +24,7 @@ from qtpy.QtWidgets import (
     QVBoxLayout,
     QWidget,
 )
-from superqt import QCollapsible
+from superqt import QCollapsible, QElidingLabel
 
 from napari_lymphoma.viewer.state.jobs import Jobs, Task
 
@@ -41,6 +41,13 @@ def text(content: str = "", bold: bool = False) -> QLabel:
     label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
     label.setMinimumWidth(1)  # A long file name must not widen the dock.
     label.setStyleSheet("font-weight: bold" if bold else "")
+    return label
+
+
+def one_line() -> QLabel:
+    """Plain text that is cut short where there is no room for it."""
+    label = QElidingLabel()
+    label.setTextFormat(Qt.TextFormat.PlainText)
     return label
 
 

@@ -118,6 +118,6 @@ class DrawPanel(Panel):
         state, name = self._slides.active, None
         if state and state.mapped and self.isVisible():
             name = state.mapped.found.name_at(
-                *layers.to_pixels(self._canvas.viewer.cursor.position, state.slide)
+                *self._canvas.camera.to_pixels(self._canvas.viewer.cursor.position)
             )
         self.readout.setText(f"Under the cursor: {name}" if name else "")

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 from qtpy.QtCore import QTimer
 
+from napari_lymphoma.analysis.pictures import tissue_overlay
 from napari_lymphoma.analysis.tissue_map.picture import FILL, overlay_picture
 from napari_lymphoma.analysis.tissue_map.result import TissueMap
 from napari_lymphoma.slides.source import Box
@@ -115,6 +116,7 @@ class TissueLayer:
         place = layers.placed(
             box[:2], (box.width / width, box.height / height), layers.display_mpp(state.slide)
         )
+        place["metadata"] = {layers.OVERLAY: tissue_overlay(found, colours, fill)}
 
         def work(run: object) -> np.ndarray:
             picture = overlay_picture(found, box, (width, height), colours, fill)

@@ -113,7 +113,7 @@ class MapShelf:
             )
             write_result(
                 slide, model, found, folder, report=True, annotations=stored.strokes.read(slide.identity),
-                colours=stored.strokes.classes(), keep_other_slides=True, progress=run,
+                colours=stored.strokes.classes(), case=state.entry.case, keep_other_slides=True, progress=run,
             )  # fmt: skip
             return folder
 

@@ -1,6 +1,4 @@
-"""A tissue map's figure and one-page report."""
-
-from pathlib import Path
+"""A tissue map's overview figure."""
 
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
@@ -8,9 +6,7 @@ from matplotlib.patches import Patch
 from napari_lymphoma.analysis.tiles.overlay import Colours
 from napari_lymphoma.analysis.tissue_map.picture import colours_of, fitted, overlay_picture
 from napari_lymphoma.analysis.tissue_map.result import UNPAINTED, TissueMap, share_text
-from napari_lymphoma.models.tissue_map.model import TissueModel
-from napari_lymphoma.reports.figure import add_titles, data_uri, slide_figure
-from napari_lymphoma.reports.pages import write_page
+from napari_lymphoma.reports.figure import add_titles, slide_figure
 from napari_lymphoma.slides.slide import Slide
 
 OVERLAY_SIDE = 1400
@@ -20,9 +16,7 @@ FILL = 0.5
 """Stronger than on screen, since no one can zoom in on an outline here."""
 
 
-def tissue_figure(
-    slide: Slide, found: TissueMap, colours: Colours | None = None, titled: bool = True
-) -> Figure:
+def tissue_figure(slide: Slide, found: TissueMap, colours: Colours | None = None) -> Figure:
     figure, axes = slide_figure(slide, found.about.scale)
     x, y, width, height = box = slide.bounds
     overlay = overlay_picture(found, box, fitted(box, OVERLAY_SIDE), colours, FILL)
@@ -34,22 +28,6 @@ def tissue_figure(
         axes.legend(handles, captions, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2, frameon=False)
     else:
         figure.legend(handles, captions, loc="outside right center", frameon=False)
-    if titled:
-        card = found.about.card
-        add_titles(figure, slide.name, " ".join(found.details), f"{card.name}: {card.headline}")
+    card = found.about.card
+    add_titles(figure, slide.name, " ".join(found.details), f"{card.name}: {card.headline}")
     return figure
-
-
-def write_tissue_report(
-    slide: Slide, model: TissueModel, found: TissueMap, path: Path, colours: Colours | None = None
-) -> None:
-    """Write one self-contained HTML page: the map, the table of classes, and the model's card."""
-    write_page(
-        path,
-        "tissue.html",
-        title=slide.name,
-        found=found,
-        overview=data_uri(tissue_figure(slide, found, colours, titled=False)),
-        share_text=share_text,
-        facts=model.facts(),
-    )

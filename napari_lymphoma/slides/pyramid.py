@@ -1,4 +1,4 @@
-"""A slide as the lazy levels of a napari image."""
+"""A slide as lazy levels, each half the size of the last, which is how a viewer draws it."""
 
 import math
 from typing import Any
@@ -17,6 +17,8 @@ MOST_SHRUNK = 4.1
 class Level:
     dtype = np.dtype(np.uint8)
     ndim = 3
+    chunks = 128, 128, 3
+    """napari reads out to their edges, so that a short pan needs no read."""
 
     def __init__(self, slide: Slide, step: int) -> None:
         self._slide, self._step = slide, step

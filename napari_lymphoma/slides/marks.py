@@ -1,0 +1,111 @@
+"""What the user notes on a slide: rulers, outlines and bookmarked fields. No model learns from them."""
+
+import uuid
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import shapely
+
+from napari_lymphoma.slides.annotations import valid_area
+from napari_lymphoma.slides.field import FieldOfView, magnification_text
+from napari_lymphoma.slides.scale import Scale
+
+Kind = Literal["ruler", "outline", "field"]
+RULER: Kind = "ruler"
+OUTLINE: Kind = "outline"
+FIELD: Kind = "field"
+COLOUR = "#00e5a0"
+"""Far from haematoxylin, eosin and DAB."""
+
+
+def _figure(value: float) -> str:
+    """Three significant digits, and never an exponent."""
+    return np.format_float_positional(value, 3, unique=False, fractional=False, trim="-")
+
+
+def length_text(microns: float) -> str:
+    return f"{_figure(microns)} µm" if microns < 999.5 else f"{_figure(microns / 1000)} mm"
+
+
+def area_text(square_microns: float) -> str:
+    if square_microns < 9995:
+        return f"{_figure(square_microns)} µm²"
+    return f"{_figure(square_microns / 1e6)} mm²"
+
+
+def greatest_width(area: shapely.Geometry) -> float:
+    """The longest distance between two of its points, by which a deposit is staged."""
+    corners = shapely.get_coordinates(area.convex_hull)
+    return max((float(np.linalg.norm(corners - corner, axis=1).max()) for corner in corners), default=0)
+
+
+def size_text(geometry: shapely.Geometry, scale: Scale | None) -> str:
+    """A line's length, or an area with its greatest width. In pixels if their size is not known."""
+    true = shapely.transform(geometry, lambda points: points * ((scale.x, scale.y) if scale else 1))
+    length = length_text if scale else lambda pixels: f"{_figure(pixels)} px"
+    if shapely.get_dimensions(true) < 2:
+        return length(true.length)
+    area, parts = area_text(true.area) if scale else f"{_figure(true.area)} px²", shapely.get_parts(true)
+    return (
+        f"{area} in {len(parts)} regions"
+        if len(parts) > 1
+        else f"{area}, {length(greatest_width(true))} across"
+    )
+
+
+@dataclass(frozen=True)
+class Mark:
+    kind: Kind
+    name: str
+    geometry: shapely.Geometry
+    """In level-0 pixels. A bookmark has none: see `fields`."""
+    note: str = ""
+    origin: str = ""
+    """How it came here, if it was not drawn on this slide. It names no file."""
+    fields: dict[str, FieldOfView] = field(default_factory=dict)
+    """A bookmark's, by slide. Each of the slides that were side by side keeps a copy of it."""
+    key: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def size(self, identity: str, scale: Scale | None) -> str:
+        """What it measures on that slide; for a bookmark, the magnification."""
+        if self.kind == FIELD:
+            return magnification_text(self.fields[identity].magnification(scale))
+        return size_text(self.geometry, scale)
+
+    def caption(self, scale: Scale | None) -> str:
+        """What is written beside a ruler or an outline."""
+        return f"{self.name}: {size_text(self.geometry, scale).split(', ')[0]}"
+
+
+def next_name(kind: Kind, marks: Iterable[Mark]) -> str:
+    """As in "Ruler 3". It follows the highest number, so that no two share a name."""
+    word = kind.capitalize()
+    numbers = (mark.name.removeprefix(f"{word} ") for mark in marks if mark.kind == kind)
+    return f"{word} {1 + max((int(number) for number in numbers if number.isdecimal()), default=0)}"
+
+
+def scale_bar(field: FieldOfView, scale: Scale) -> tuple[float, str]:
+    """The length in the picture's pixels, and the caption, of a round distance of up to a quarter of it."""
+    quarter = field.size[0] * field.microns(scale) / 4
+    decade = 10 ** np.floor(np.log10(quarter))
+    microns = max(n * decade for n in (1, 2, 5) if n * decade <= quarter * (1 + 1e-9))
+    return microns / field.microns(scale), length_text(microns) + " (scale assumed)" * (
+        scale.source == "assumed"
+    )
+
+
+def sketched(kind: str, points: np.ndarray) -> shapely.Geometry:
+    """The ruler or the outline that a drag through these points makes."""
+    if kind == RULER:
+        return shapely.LineString(points[[0, -1]])
+    return valid_area(shapely.Polygon(points)) if len(points) > 2 else shapely.Polygon()
+
+
+def caption_place(geometry: shapely.Geometry, field: FieldOfView) -> np.ndarray | None:
+    """In the picture: the lowest of its vertices there, so that the words do not cover what is measured."""
+    points = shapely.get_coordinates(geometry.segmentize(50 * field.step) if geometry.area == 0 else geometry)
+    points = field.to_picture(points)
+    inside = points[((points >= 0) & (points <= field.size)).all(1)]
+    return inside[np.argmax(inside[:, 1] + inside[:, 0] / 10)] if len(inside) else None

@@ -1,0 +1,1 @@
+"""Getting about a slide: objectives, the overview, turning, rulers, outlines and bookmarks."""

@@ -1,0 +1,145 @@
+"""The whole slide in a corner of the canvas, with the view's rectangle and the magnification."""
+
+from typing import Any
+
+import numpy as np
+import shapely
+from qtpy.QtCore import QEvent, QObject, QRect, Qt
+from qtpy.QtGui import QColor, QImage, QPainter, QPainterPath
+from qtpy.QtWidgets import QWidget
+
+from napari_lymphoma.analysis.pictures import tissue_picture
+from napari_lymphoma.slides.field import FieldOfView, magnification_text
+from napari_lymphoma.viewer.canvas.camera import Camera
+from napari_lymphoma.viewer.navigate.trace import HIGH_POWER, Trace
+from napari_lymphoma.viewer.state.workspace import Workspace
+from napari_lymphoma.viewer.widgets.painting import (
+    as_image,
+    draw_edged,
+    draw_picture,
+    path_of,
+    slide_transform,
+)
+from napari_lymphoma.viewer.widgets.parts import Panel
+
+LARGEST, SHARE_OF_CANVAS, MARGIN, READOUT = 200, 0.26, 6, 20
+"""Its longer side, in screen pixels and as a share; the gap around it; and the height of the readout."""
+SMALLEST_RECTANGLE = 6
+NARROWEST = 110
+VIEW_COLOUR, SEEN_COLOUR = "#ff2020", QColor(0, 200, 80, 120)
+
+
+class Overview(Panel):
+    def __init__(self, host: QWidget, workspace: Workspace, camera: Camera, trace: Trace) -> None:
+        super().__init__(host)
+        self._slides, self._camera, self._trace = workspace.slides, camera, trace
+        self._reading = self.own_task(workspace.jobs)
+        self._picture: tuple[QImage, FieldOfView] | None = None
+        self._seen = QPainterPath()
+        self.whole: FieldOfView | None = None
+        """What it shows; None while only the readout is."""
+        self.is_folded = False
+        self.setCursor(Qt.CursorShape.PointingHandCursor)
+        self.setStyleSheet("font-size: 9pt")
+        self.setToolTip(
+            f"Click or drag to go there. Green has been seen at {HIGH_POWER}x or more.\n"
+            "Click the magnification to fold this away."
+        )
+        host.installEventFilter(self)
+        self.follow(self._read, self._slides.active_changed)
+        self.follow(self._fit, camera.moved)
+        self.follow(self._show_trace, trace.changed)
+        self._read()
+
+    @property
+    def readout(self) -> str:
+        state, field, turn = self._slides.active, self._camera.field, self._camera.turn
+        if not (state and field):
+            return ""
+        parts = [magnification_text(field.magnification(state.slide.scale))]
+        parts += [f"{turn.degrees:.0f}°"] * (round(turn.degrees) % 360 != 0) + ["flipped"] * turn.is_flipped
+        return ", ".join(parts)
+
+    def eventFilter(self, watched: QObject, event: Any) -> bool:
+        if event.type() == QEvent.Type.Resize:
+            self._fit()
+        return False
+
+    def _read(self) -> None:
+        self._picture = None
+        self._reading.cancel()
+        if state := self._slides.active:
+            slide, shows = state.slide, FieldOfView.around(state.slide.bounds, 2 * LARGEST)
+
+            def work(run: Any) -> np.ndarray:
+                slide.overview(run)
+                return tissue_picture(slide, shows)
+
+            def done(pixels: np.ndarray) -> None:
+                self._picture = as_image(pixels), shows
+                self.update()
+
+            self._reading.start(work, done)
+        self._show_trace()
+        self._fit()
+
+    def _show_trace(self) -> None:
+        state = self._slides.active
+        seen = self._trace.seen.get(state, shapely.Polygon()) if state else shapely.Polygon()
+        self._seen = path_of(seen.simplify(max(state.slide.size) / LARGEST / 4) if state else seen)
+        self.update()
+
+    def _fit(self) -> None:
+        """It is turned as the view is."""
+        state, field, host = self._slides.active, self._camera.field, self.parent()
+        self.setVisible(bool(state and field))
+        if not (state and field):
+            return
+        area, self.whole = state.slide.bounds.polygon, None
+        if not self.is_folded:
+            spans = np.ptp(field.to_picture(shapely.get_coordinates(area)), axis=0)
+            side = min(LARGEST, SHARE_OF_CANVAS * max(host.width(), host.height()))
+            width, height = np.rint(spans * side / spans.max()).astype(int).tolist()
+            self.whole = field.resized((max(width, NARROWEST), height)).fitted(area, 1)
+        width, height = self.whole.size if self.whole else (NARROWEST, 0)
+        self.setGeometry(host.width() - width - MARGIN, MARGIN, width, height + READOUT)
+        self.update()
+
+    def paintEvent(self, event: Any) -> None:
+        with QPainter(self) as painter:
+            painter.fillRect(self.rect(), QColor("#262930"))
+            if self.whole and (field := self._camera.field):
+                self._draw_slide(painter, self.whole, field)
+            painter.setPen(QColor("white"))
+            strip = QRect(0, self.height() - READOUT, self.width(), READOUT)
+            painter.fillRect(strip, QColor("#262930"))
+            painter.drawText(strip, int(Qt.AlignmentFlag.AlignCenter), self.readout)
+            painter.setPen(QColor("gray"))
+            painter.drawRect(self.rect().adjusted(0, 0, -1, -1))
+
+    def _draw_slide(self, painter: QPainter, whole: FieldOfView, field: FieldOfView) -> None:
+        painter.save()
+        painter.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.SmoothPixmapTransform)
+        if self._picture:
+            draw_picture(painter, *self._picture, whole)
+        painter.setTransform(slide_transform(whole))
+        painter.fillPath(self._seen, SEEN_COLOUR)
+        seen_size = min(field.size) * field.step / whole.step
+        rectangle = field.zoomed(min(seen_size / SMALLEST_RECTANGLE, 1)).footprint
+        draw_edged(painter, path_of(rectangle), VIEW_COLOUR, 1)
+        painter.restore()
+
+    def mousePressEvent(self, event: Any) -> None:
+        if event.position().y() >= self.height() - READOUT:
+            self.is_folded = not self.is_folded
+            self._fit()
+        else:
+            self.mouseMoveEvent(event)
+
+    def mouseMoveEvent(self, event: Any) -> None:
+        at = event.position().x(), event.position().y()
+        if self.whole and (field := self._camera.field) and at[1] < self.whole.size[1]:
+            self._camera.show(field.centred_on(self.whole.to_slide(np.clip(at, 0, self.whole.size))))
+
+    def mouseReleaseEvent(self, event: Any) -> None:
+        """Not passed on to the canvas, which did not see the press."""

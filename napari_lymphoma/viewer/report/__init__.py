@@ -1,0 +1,1 @@
+"""Reports of a case, and figures of the view."""

@@ -1,0 +1,96 @@
+"""The Report tab: the case's report, and figures of the view."""
+
+from pathlib import Path
+
+from magicgui.widgets import CheckBox
+from qtpy.QtCore import QUrl
+from qtpy.QtGui import QDesktopServices
+
+from napari_lymphoma.base.files import safe_name
+from napari_lymphoma.base.text import counted, some
+from napari_lymphoma.viewer.report.reporting import Reporting
+from napari_lymphoma.viewer.state.workspace import Workspace
+from napari_lymphoma.viewer.widgets import dialogs
+from napari_lymphoma.viewer.widgets.parts import Panel, ProgressRow, button, main_button, row, say, text
+
+CONTENTS = "It has your bookmarked fields, measurements and notes, and the models' answers."
+FIGURES = "PNG (*.png);;TIFF (*.tif *.tiff);;JPEG (*.jpg *.jpeg);;PDF (*.pdf)"
+
+
+class ReportPanel(Panel):
+    def __init__(self, workspace: Workspace, reporting: Reporting) -> None:
+        super().__init__()
+        self._stage, self._reporting = workspace.stage, reporting
+        self.about, self.strangers = text(), text()
+        self.strangers.setStyleSheet("color: #ff9040")
+        self.join = button("Put them in one case…", self._join)
+        self.anonymous = CheckBox(text="Leave out case and file names")
+        self.save = main_button("Save report…", self._save, "As PDF and HTML")
+        self.open = button("Open the PDF", self._open)
+        self.copy = button("Copy view", reporting.copy_view, "To paste into a talk")
+        self.figure = button("Save figure…", self._save_figure)
+        self.lay_out(
+            text("Report of the case", bold=True),
+            self.about,
+            self.strangers,
+            self.join,
+            self.anonymous,
+            row(self.save, self.open),
+            ProgressRow(reporting.task),
+            text("Figure of the view", bold=True),
+            text("At print resolution, with a legend and a scale bar, and no file name."),
+            row(self.copy, self.figure),
+            ProgressRow(reporting.drawing),
+            None,
+        )
+        changes = (
+            self._stage.panes_changed,
+            workspace.catalogue.entries_changed,
+            workspace.slides.entry_changed,
+        )
+        self.follow(self._show, *changes, reporting.saved)
+        self._show()
+
+    def _join(self) -> None:
+        known = next(filter(None, (state.entry.case for state in self._stage.states)), "")
+        if (name := dialogs.ask_name(self, "Case", known)) and name.strip():
+            self._reporting.join(name.strip())
+
+    def _save(self) -> None:
+        if (case := self._reporting.case()) is None:
+            return
+        name = "Case" if self.anonymous.value else safe_name(case.name or Path(case.slides[0].name).stem)
+        offered = str(self._reporting.last_folder / f"{name} report.pdf")
+        if path := dialogs.ask_path(self, "Save the report, as PDF and HTML", "save", "PDF (*.pdf)", offered):
+            page = path.with_suffix(".html")
+            # She has already agreed to replace a PDF of that name, and with it its page.
+            if (
+                path.exists()
+                or not page.exists()
+                or dialogs.confirm(self, f"{page.name} already exists.", "Replace")
+            ):
+                self._reporting.save_report(path.with_suffix(""), self.anonymous.value)
+
+    def _open(self) -> None:
+        QDesktopServices.openUrl(QUrl.fromLocalFile(str(self._reporting.last_report)))
+
+    def _save_figure(self) -> None:
+        offered = str(self._reporting.last_folder / "figure.png")
+        if path := dialogs.ask_path(self, "Save the figure", "save", FIGURES, offered):
+            self._reporting.save_figure(path)
+
+    def _show(self) -> None:
+        case, strangers = self._reporting.case(), self._reporting.strangers()
+        if case is None:
+            self.about.setText("Open a slide first.")
+        elif case.name:
+            self.about.setText(f"Case {case.name}, with {counted(len(case.slides), 'slide')}. {CONTENTS}")
+        else:
+            self.about.setText(f"{case.slides[0].name} alone, since it has no case. {CONTENTS}")
+        names = some([state.entry.title for state in strangers])
+        say(self.strangers, f"Not of this case, so not in the report: {names}." * bool(strangers))
+        cases = {state.entry.case.casefold() for state in self._stage.states if state.entry.case}
+        self.join.setVisible(bool(strangers) and len(cases) <= 1)
+        self.open.setVisible(self._reporting.last_report is not None)
+        for each in (self.save, self.copy, self.figure):
+            each.setEnabled(case is not None)
