@@ -1,7 +1,7 @@
 """Slide + Slide -> Alignment."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,11 +12,11 @@ from napari_lymphoma.analysis.alignment.alignment import Alignment
 from napari_lymphoma.analysis.alignment.correcting import corrected, is_contradicted
 from napari_lymphoma.analysis.alignment.local import refine
 from napari_lymphoma.analysis.alignment.pairs import are_enough, checked_pairs, matrix_through, pinned
-from napari_lymphoma.analysis.alignment.pieces import Placing, place_pieces, with_pieces
+from napari_lymphoma.analysis.alignment.pieces import place_pieces, with_pieces
 from napari_lymphoma.analysis.alignment.reading import read_section
 from napari_lymphoma.analysis.alignment.section import Section
 from napari_lymphoma.analysis.alignment.warp import Warp
-from napari_lymphoma.analysis.alignment.whole import fit_whole, settle
+from napari_lymphoma.analysis.alignment.whole import Fit, fit_whole, settle
 from napari_lymphoma.base.progress import Progress, silent
 from napari_lymphoma.slides.slide import Slide
 
@@ -69,10 +69,9 @@ def align(
     one, other = read_section(fixed, progress), read_section(moving, progress)
     reason = TOO_FEW if len(given) else NO_MATCH if one and other else NO_TISSUE
     if one and other:
-        for matrix in _supported_matrices(one, other, _stated_zoom(fixed, moving), given, progress):
-            placings = place_pieces(one, other, matrix, progress)
-            if not is_contradicted(one, matrix, placings, given):
-                return _matched(one, other, matrix, placings, given, progress)
+        for fit in _supported_fits(one, other, _stated_zoom(fixed, moving), given, progress):
+            if found := _matched(one, other, fit, given, progress):
+                return found
             reason = OVERRULED
     if are_enough(given):
         return _from_pairs(one, given)
@@ -85,24 +84,25 @@ def _stated_zoom(fixed: Slide, moving: Slide) -> float | None:
     return None
 
 
-def _supported_matrices(
+def _supported_fits(
     fixed: Section, moving: Section, stated_zoom: float | None, pairs: np.ndarray, progress: Progress
-) -> Iterator[np.ndarray]:
+) -> Iterator[Fit]:
     """What the search finds, and then what is found by starting from her pairs."""
     if (fit := fit_whole(fixed, moving, stated_zoom, progress)).is_supported:
-        yield fit.matrix
+        yield fit
     if are_enough(pairs) and (fit := settle(fixed, moving, matrix_through(pairs))).is_supported:
-        yield fit.matrix
+        yield fit
 
 
 def _matched(
-    fixed: Section,
-    moving: Section,
-    matrix: np.ndarray,
-    placings: Sequence[Placing],
-    pairs: np.ndarray,
-    progress: Progress,
-) -> Alignment:
+    fixed: Section, moving: Section, fit: Fit, pairs: np.ndarray, progress: Progress
+) -> Alignment | None:
+    """The local step from this fit; None if her pairs say that the fit is wrong."""
+    fixed, moving = replace(fixed, by_edges=fit.by_edges), replace(moving, by_edges=fit.by_edges)
+    matrix = fit.matrix
+    placings = place_pieces(fixed, moving, matrix, progress)
+    if is_contradicted(fixed, matrix, placings, pairs):
+        return None
     if len(pairs):
         placings = corrected(fixed, moving, matrix, placings, pairs)
     warp = Warp.at_rest(np.r_[fixed.corners, pairs[:, 0]])

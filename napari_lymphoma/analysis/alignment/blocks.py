@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from napari_lymphoma.analysis.alignment.section import TISSUE
-from napari_lymphoma.analysis.alignment.structure import structure, with_edges
+from napari_lymphoma.analysis.alignment.section import TISSUE, Section
+from napari_lymphoma.analysis.alignment.structure import edges, shading
 
 # In pixels of the pictures that are compared.
 SIDE, STRIDE, REACH, COARSEST = 25, 12, 8, 4.0
@@ -29,10 +29,11 @@ class Matches:
         return Matches(self.points[chosen], self.shifts[chosen], self.leads[chosen])
 
 
-def match_blocks(fixed: np.ndarray, moving: np.ndarray, places: np.ndarray, pixel: float) -> Matches:
-    """A match, good or bad, for each block with tissue in both pictures, which were taken at `places`."""
-    one, other = _padded_structure(fixed), _padded_structure(moving)
-    shared = np.minimum(_tissue_share(fixed), _tissue_share(moving))
+def match_blocks(fixed: Section, moving: np.ndarray, places: np.ndarray, pixel: float) -> Matches:
+    """A match, good or bad, for each block with tissue on both. `moving` is its picture at FIXED's `places`."""
+    picture = fixed.sample(places, pixel)
+    one, other = _padded_layers(picture, fixed.by_edges), _padded_layers(moving, fixed.by_edges)
+    shared = np.minimum(_tissue_share(picture), _tissue_share(moving))
     first_y, first_x = ((n - 1) % STRIDE // 2 for n in shared.shape)
     is_tried = shared[first_y::STRIDE, first_x::STRIDE] >= LEAST_TISSUE
     found = []
@@ -44,8 +45,11 @@ def match_blocks(fixed: np.ndarray, moving: np.ndarray, places: np.ndarray, pixe
     return Matches(table[:, :2], (table[:, 2:4] - REACH) * pixel, table[:, 4])
 
 
-def _padded_structure(picture: np.ndarray) -> np.ndarray:
-    layers = with_edges(structure(picture, COARSEST), picture[..., TISSUE])
+def _padded_layers(picture: np.ndarray, by_edges: bool) -> np.ndarray:
+    band = shading(picture, COARSEST)
+    layers = edges(band, picture[..., TISSUE])
+    if not by_edges:
+        layers = np.dstack([band, layers])
     return np.asarray(cv2.copyMakeBorder(layers, *[SIDE // 2 + REACH] * 4, cv2.BORDER_CONSTANT))
 
 

@@ -35,6 +35,11 @@ def _owners(fixed: Section, pairs: np.ndarray) -> np.ndarray:
     return np.where(gaps.min(axis=0) <= AGREES * fixed.size, gaps.argmin(axis=0), -1)
 
 
+def _anchor(fixed: Section, placings: Sequence[Placing]) -> Section:
+    """The largest piece that was surely found, which is what the alignment rests on."""
+    return next((each.piece for each in placings if each.is_sure), fixed.pieces[0])
+
+
 def _matrix_of(piece: Section, placings: Sequence[Placing], matrix: np.ndarray) -> np.ndarray:
     return next((each.matrix for each in placings if each.piece is piece), matrix)
 
@@ -46,15 +51,18 @@ def is_contradicted(
     if not len(pairs):
         return False
     owners, errors = _owners(fixed, pairs), misses(matrix, pairs)
-    found = [n for n, piece in enumerate(fixed.pieces) if any(each.piece is piece for each in placings)]
+    found = [
+        n
+        for n, piece in enumerate(fixed.pieces)
+        if piece is _anchor(fixed, placings) or any(each.piece is piece and each.is_sure for each in placings)
+    ]
     for n in found:
         errors[owners == n] = misses(_matrix_of(fixed.pieces[n], placings, matrix), pairs[owners == n])
     is_far = errors > (AGREES if are_enough(pairs) else TOO_FAR_TO_BEND) * fixed.size
     suspects = set(owners[is_far].tolist())
-    # The largest piece that was found is what the alignment rests on.
-    if len(suspects) == 1 and suspects.isdisjoint({-1, min(found, default=0)}):
+    if len(suspects) == 1 and suspects.isdisjoint({-1, found[0]}):
         return False
-    counts = np.isin(owners, [-1, *(found or [0])])
+    counts = np.isin(owners, [-1, *found])
     return bool(2 * is_far[counts].sum() > counts.sum())
 
 
@@ -63,7 +71,7 @@ def corrected(
 ) -> list[Placing]:
     """The placings, with each stray piece moved as a whole to where her pairs on it say. Hers come first."""
     owners, hers = _owners(fixed, pairs), []
-    anchor = placings[0].piece if placings else fixed.pieces[0]
+    anchor = _anchor(fixed, placings)
     for n, piece in enumerate(fixed.pieces):
         own, placed = pairs[owners == n], _matrix_of(piece, placings, matrix)
         if piece is anchor or not len(own) or misses(placed, own).max() <= AGREES * piece.size:

@@ -21,37 +21,35 @@ NEIGHBOURHOOD = 3.2
 """In strides, as is SMOOTHING."""
 SMOOTHING = 1.2
 LEAST_AGREEMENT = 0.3
-COARSEST_EVIDENCE = 100
-"""Coarser passes match outlines, which any piece of about the same shape would."""
+LEAST_CONFIRMED = 0.1
+"""When a smaller share of blocks match, the sections have no finer detail in common."""
+OUTLINE_PASSES = 2
+"""The first passes match outlines, which any piece of about the same shape would, so they prove nothing."""
+LEAST_MEAN_LEAD, CLEAR_LEAD = 0.05, 0.2
 
 
 def refine(fixed: Section, moving: Section, matrix: np.ndarray, warp: Warp, progress: Progress) -> Warp:
     finest = max(0.8 * finest_pixel(fixed, moving, matrix), np.sqrt(fixed.extent.prod() / MOST_PIXELS))
     for done, size in enumerate(SIZES):
         progress(Step("Matching the tissue", done, len(SIZES)))
-        pixel = shared_size(fixed, moving, matrix) / size
-        if done > 1 and pixel < finest:
-            break
-        matches = confirmed_matches(fixed, moving, matrix, warp, max(pixel, finest))
-        if not len(matches):
-            continue
-        bent = warp.after(_smoothed(matches, warp, SMOOTHING * STRIDE * pixel))
+        pixel = max(shared_size(fixed, moving, matrix) / size, finest)
+        places = fixed.places(pixel)
+        mapped = transformed(matrix, places + _shifts_at(warp, places))
+        tried = match_blocks(fixed, moving.sample(mapped, pixel * zoom_of(matrix)), places, pixel)
+        confirmed = _confirmed(tried, pixel)
+        bent = warp.after(_smoothed(confirmed, warp, pixel))
         warp = warp if bent.folds else bent
-        if size >= COARSEST_EVIDENCE:
-            warp = replace(warp, matched=warp.matched | (warp.distances(matches.points) <= SIDE * pixel))
+        if done >= OUTLINE_PASSES:
+            warp = replace(warp, matched=warp.matched | _well_matched(tried, confirmed, warp, pixel))
+            if pixel == finest or len(confirmed) < LEAST_CONFIRMED * len(tried):
+                break
     return warp
 
 
-def confirmed_matches(
-    fixed: Section, moving: Section, matrix: np.ndarray, warp: Warp, pixel: float
-) -> Matches:
-    """The blocks whose shift is borne out by neighbours that they share no pixels with."""
+def _confirmed(matches: Matches, pixel: float) -> Matches:
+    """The blocks whose shift is borne out by neighbours further off than those that overlap them."""
     from scipy.spatial import KDTree
 
-    places = fixed.places(pixel)
-    mapped = transformed(matrix, places + _shifts_at(warp, places))
-    other = moving.sample(mapped, pixel * zoom_of(matrix))
-    matches = match_blocks(fixed.sample(places, pixel), other, places, pixel)
     one, two = KDTree(matches.points).query_pairs(NEIGHBOURHOOD * STRIDE * pixel, output_type="ndarray").T
     is_apart = np.abs(matches.points[one] - matches.points[two]).max(axis=1) > 1.5 * STRIDE * pixel
     one, two = np.r_[one[is_apart], two[is_apart]], np.r_[two[is_apart], one[is_apart]]
@@ -68,10 +66,28 @@ def _shifts_at(warp: Warp, places: np.ndarray) -> np.ndarray:
     return np.asarray(cv2.remap(shifts, where, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
 
 
-def _smoothed(matches: Matches, warp: Warp, sigma: float) -> np.ndarray:
+def _sums(warp: Warp, points: np.ndarray, sigma: float, *values: np.ndarray | float) -> list[np.ndarray]:
+    """At each node, the values at the points, summed under a Gaussian."""
+    across = np.exp(-0.5 * ((warp.nodes[0, :, :1] - points[:, 0]) / sigma) ** 2)
+    down = np.exp(-0.5 * ((warp.nodes[:, 0, 1:] - points[:, 1]) / sigma) ** 2)
+    return [(down * value) @ across.T for value in values]
+
+
+def _smoothed(matches: Matches, warp: Warp, pixel: float) -> np.ndarray:
     """A shift for each node: the weighted mean of the matches near it, which fades where there are none."""
-    across = np.exp(-0.5 * ((warp.nodes[0, :, :1] - matches.points[:, 0]) / sigma) ** 2)
-    down = np.exp(-0.5 * ((warp.nodes[:, 0, 1:] - matches.points[:, 1]) / sigma) ** 2)
     weights = np.sqrt(matches.leads)
-    x, y, total = ((down * (weights * value)) @ across.T for value in (*matches.shifts.T, 1))
+    x, y, total = _sums(
+        warp, matches.points, SMOOTHING * STRIDE * pixel, *weights * matches.shifts.T, weights
+    )
     return np.asarray(np.stack([x, y], axis=-1) / (total + 0.1)[..., None])
+
+
+def _well_matched(tried: Matches, confirmed: Matches, warp: Warp, pixel: float) -> np.ndarray:
+    """For each node, whether the blocks around it matched clearly, on the whole. A few do by chance."""
+    sigma = SIDE * pixel
+    (leads,), (count,) = (
+        _sums(warp, confirmed.points, sigma, np.minimum(confirmed.leads, CLEAR_LEAD)),
+        _sums(warp, tried.points, sigma, 1),
+    )
+    is_near = warp.distances(confirmed.points) <= max(1.5 * STRIDE * pixel, warp.step)
+    return np.asarray(is_near & (leads >= LEAST_MEAN_LEAD * np.maximum(count, 6)))

@@ -27,6 +27,8 @@ MOST_MISS = 0.5
 """Level-0 pixels."""
 NEAR = 0.12
 """How far a pair vouches for the map, as a share of the section's size."""
+DRAGGED = 0.05
+"""Tissue that pairs move by this share no longer lies where it was matched."""
 
 
 def checked_pairs(pairs: ArrayLike | None) -> np.ndarray:
@@ -74,9 +76,9 @@ def pinned(warp: Warp, matrix: np.ndarray, pairs: np.ndarray, reach: float, size
         bent = replace(bent, shifts=bent.shifts + bumps @ (heights @ (targets - bent.apply(points))))
         miss = np.abs(transformed(matrix, bent.apply(points)) - pairs[:, 1]).max()
         if miss <= MOST_MISS and not bent.folds:
-            return replace(
-                bent, matched=bent.matched | (bent.distances(points) <= max(NEAR * size, bent.step))
-            )
+            is_near = bent.distances(points) <= max(NEAR * size, bent.step)
+            is_dragged = np.linalg.norm(bent.shifts - warp.shifts, axis=-1) > DRAGGED * size
+            return replace(bent, matched=is_near | (warp.matched & ~is_dragged))
     raise LymphomaError(CONTRADICTION)
 
 

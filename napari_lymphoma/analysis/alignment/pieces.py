@@ -8,12 +8,14 @@ import numpy as np
 
 from napari_lymphoma.analysis.alignment.affine import inverted, is_flipped, rotation, transformed, zoom_of
 from napari_lymphoma.analysis.alignment.search import search
-from napari_lymphoma.analysis.alignment.section import Section
+from napari_lymphoma.analysis.alignment.section import SMALLEST_TISSUE, Section
 from napari_lymphoma.analysis.alignment.warp import Warp
-from napari_lymphoma.analysis.alignment.whole import PLAIN_SUPPORT, best_of, settle
+from napari_lymphoma.analysis.alignment.whole import Fit, best_of, finest_pixel, settle
 from napari_lymphoma.base.progress import Progress, Step
 
 GUESSES = 4
+FAINT_SUPPORT = 3.0
+LEAST_OVERLAP = 0.6
 WITHIN_REACH = 0.02
 """As a share of the section's size. The local step finds a piece that has moved less."""
 STAGES = 10
@@ -23,22 +25,56 @@ STAGES = 10
 class Placing:
     piece: Section
     matrix: np.ndarray
+    is_sure: bool = True
+    """False if little but its shape put it there."""
 
 
 def place_pieces(fixed: Section, moving: Section, matrix: np.ndarray, progress: Progress) -> list[Placing]:
-    """A matrix for each piece that is found on MOVING."""
+    """A matrix for each piece that is found on MOVING, the largest first."""
     if len(fixed.pieces) == 1:
         return [Placing(fixed.pieces[0], matrix)]
-    placings: list[Placing] = []
-    for piece in fixed.pieces:
-        progress(Step("Turning the section"))
-        fit = settle(piece, moving, matrix)
-        if fit.support < PLAIN_SUPPORT:
-            guesses = search(piece, moving, [zoom_of(matrix)], GUESSES, progress, [is_flipped(matrix)])
-            fit = max(fit, best_of(piece, moving, guesses, progress), key=lambda each: each.support)
+    fits = {piece: _best_fit(piece, moving, matrix, progress) for piece in fixed.pieces}
+    placings = [Placing(piece, fit.matrix) for piece, fit in fits.items() if fit.is_supported]
+    for piece, fit in fits.items():
         if fit.is_supported:
-            placings.append(Placing(piece, fit.matrix))
-    return placings
+            continue
+        # Few pieces have its size and no partner, so less evidence will do than for a whole section.
+        is_likely = fit.support >= FAINT_SUPPORT and _fills_a_piece(piece, moving, fit.matrix)
+        for choice in (matrix, fit.matrix) if is_likely else (matrix,):
+            if _lands_on_free_tissue(piece, moving, choice, placings):
+                placings.append(Placing(piece, choice, is_sure=False))
+                break
+    return sorted(placings, key=lambda each: -each.piece.size)
+
+
+def _best_fit(piece: Section, moving: Section, matrix: np.ndarray, progress: Progress) -> Fit:
+    progress(Step("Turning the section"))
+    fit = settle(piece, moving, matrix)
+    # A slide may hold the same piece twice, so one that matches where it should be is not looked for.
+    if fit.is_supported or piece.size < SMALLEST_TISSUE * finest_pixel(piece, moving, matrix):
+        return fit
+    guesses = search(piece, moving, [zoom_of(matrix)], GUESSES, progress, [is_flipped(matrix)])
+    return max(fit, best_of(piece, moving, guesses, progress), key=lambda each: each.support)
+
+
+def _fills_a_piece(piece: Section, moving: Section, matrix: np.ndarray) -> bool:
+    landed = transformed(matrix, piece.tissue_points(12))
+    partner = max(moving.pieces, key=lambda other: other.is_tissue(landed).sum())
+    return _is_mostly(piece.is_tissue(transformed(inverted(matrix), partner.tissue_points(12))))
+
+
+def _lands_on_free_tissue(
+    piece: Section, moving: Section, matrix: np.ndarray, taken: Sequence[Placing]
+) -> bool:
+    landed = transformed(matrix, piece.tissue_points(12))
+    is_free = moving.is_tissue(landed)
+    for other in taken:
+        is_free &= ~other.piece.is_tissue(transformed(inverted(other.matrix), landed))
+    return _is_mostly(is_free)
+
+
+def _is_mostly(flags: np.ndarray) -> bool:
+    return bool(flags.sum() > LEAST_OVERLAP * len(flags))
 
 
 def with_pieces(

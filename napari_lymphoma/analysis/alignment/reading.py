@@ -5,7 +5,13 @@ import math
 import cv2
 import numpy as np
 
-from napari_lymphoma.analysis.alignment.section import SMALLEST_TISSUE, TISSUE, Section, padded_box
+from napari_lymphoma.analysis.alignment.section import (
+    SMALLEST_PIECE,
+    SMALLEST_TISSUE,
+    TISSUE,
+    Section,
+    padded_box,
+)
 from napari_lymphoma.base.progress import Progress, Step
 from napari_lymphoma.base.threads import map_ahead
 from napari_lymphoma.slides.background import BLACK, channel_range, disc, roughness, survey
@@ -14,8 +20,6 @@ from napari_lymphoma.slides.source import Box, glass
 
 LONGEST_SIDE = 2048
 FAINTEST_TISSUE = 0.025
-SMALLEST_PIECE = 0.01
-"""As a share of the largest. Anything smaller is taken for dust."""
 MASK_SIDE = 512
 STRAY_LIGHT = 20
 """Grey levels. It keeps ink and folds from outweighing the tissue."""

@@ -1,7 +1,7 @@
 """A slide as alignment sees it: how dark the tissue is, whatever its stain."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -14,6 +14,10 @@ DARKNESS, SEEN, TISSUE = range(3)
 SMALLEST_TISSUE = 64
 """Pixels a side. Less than this cannot show that two sections are neighbours."""
 MOST_PIECES = 12
+SMALLEST_PIECE = 0.01
+"""As a share of the largest one's area. Anything smaller is taken for dust."""
+NECK = 0.1
+"""The widest link between two pieces, as a share of the section's size."""
 MARGIN = 0.1
 """The glass that is kept around tissue, as a share of its size."""
 
@@ -26,6 +30,8 @@ class Section:
     """Of the first pixel, in level-0 pixels."""
     step: float
     """Level-0 pixels to one of the picture's."""
+    by_edges: bool = False
+    """Whether it is matched by its edges alone, as when a stain is dark where the other is pale."""
 
     @cached_property
     def size(self) -> float:
@@ -55,11 +61,10 @@ class Section:
     @cached_property
     def pieces(self) -> list["Section"]:
         """The largest separate pieces of tissue, the largest first, each with the others unseen."""
-        _, parts, stats, _ = cv2.connectedComponentsWithStats(
-            (self.picture[..., TISSUE] > 0).astype(np.uint8)
-        )
-        largest = 1 + np.argsort(-stats[1:, cv2.CC_STAT_AREA], kind="stable")[:MOST_PIECES]
-        return [self._part(parts == number) for number in largest]
+        parts = _split(self.picture[..., TISSUE] > 0, NECK * self.size / self.step)
+        areas = np.bincount(parts.ravel())[1:]
+        largest = np.argsort(-areas, kind="stable")[:MOST_PIECES]
+        return [self._part(parts == n + 1) for n in largest if areas[n] >= SMALLEST_PIECE * areas.max()]
 
     def places(self, pixel: float, within: np.ndarray | None = None) -> np.ndarray:
         """Y x X x 2: the middles of pixels of this size, all over it, or only in the box around `within`."""
@@ -92,7 +97,9 @@ class Section:
         rows, columns = padded_box(mask)
         picture = self.picture[rows, columns].copy()
         picture[(picture[..., TISSUE] > 0) & ~mask[rows, columns]] = 0
-        return Section(picture, self.corner + self.step * np.array([columns.start, rows.start]), self.step)
+        return replace(
+            self, picture=picture, corner=self.corner + self.step * np.array([columns.start, rows.start])
+        )
 
 
 def padded_box(mask: np.ndarray) -> tuple[slice, slice]:
@@ -102,3 +109,18 @@ def padded_box(mask: np.ndarray) -> tuple[slice, slice]:
         slice(max(y - margin, 0), min(y + height + margin, mask.shape[0])),
         slice(max(x - margin, 0), min(x + width + margin, mask.shape[1])),
     )
+
+
+def _split(tissue: np.ndarray, neck: float) -> np.ndarray:
+    """A number from 1 for each piece. Those that a strand of fat joins are apart, since it hardly holds them."""
+    from scipy.ndimage import binary_fill_holes
+    from skimage.segmentation import watershed
+
+    shrink = max(int(neck / 6), 1)
+    solid = binary_fill_holes(tissue[::shrink, ::shrink])
+    depth = cv2.distanceTransform(solid.astype(np.uint8), cv2.DIST_L2, 5)
+    count, cores = cv2.connectedComponents((depth > neck / shrink / 2).astype(np.uint8))
+    parts = watershed(-depth, cores, mask=solid)
+    _, thin = cv2.connectedComponents((solid & (parts == 0)).astype(np.uint8))
+    parts = np.where(thin > 0, thin + count, parts).repeat(shrink, axis=0).repeat(shrink, axis=1)
+    return np.asarray(parts[: tissue.shape[0], : tissue.shape[1]] * tissue)

@@ -1,4 +1,4 @@
-"""What two stains share: where tissue is darker or paler than its surroundings."""
+"""What two stains share: where tissue is darker or paler than its surroundings, and its edges."""
 
 import cv2
 import numpy as np
@@ -12,7 +12,7 @@ def _blurred(values: np.ndarray, sigma: float) -> np.ndarray:
     return np.asarray(cv2.GaussianBlur(values, (0, 0), sigma, borderType=cv2.BORDER_CONSTANT))
 
 
-def structure(picture: np.ndarray, coarsest: float) -> np.ndarray:
+def shading(picture: np.ndarray, coarsest: float) -> np.ndarray:
     """Darkness, band-passed up to `coarsest` pixels, at about the same contrast all over the tissue.
 
     The image's own edge leaves no trace.
@@ -29,12 +29,12 @@ def structure(picture: np.ndarray, coarsest: float) -> np.ndarray:
     return np.asarray(band / np.sqrt(nearby + 0.1 * usual + FAINTEST_CONTRAST**2))
 
 
-def with_edges(band: np.ndarray, tissue: np.ndarray) -> np.ndarray:
-    """Adds two layers for the direction of edges, which holds where a stain swaps dark for pale."""
+def edges(band: np.ndarray, tissue: np.ndarray) -> np.ndarray:
+    """Two layers for the direction of the shading's edges, which holds where a stain swaps dark for pale."""
     along_x, along_y = cv2.Sobel(band, -1, 1, 0), cv2.Sobel(band, -1, 0, 1)
     energy = along_x**2 + along_y**2
     usual = float((energy * tissue).sum() / max(tissue.sum(), 1)) + 1e-6
     norm = np.sqrt((_blurred(energy, 1) + 0.3 * usual) * usual)
     # Doubling the gradient's angle gives both senses of an edge the same value.
     cos, sin = _blurred(along_x**2 - along_y**2, 0.8), _blurred(2 * along_x * along_y, 0.8)
-    return np.asarray(cv2.merge([band, cos / norm, sin / norm]))
+    return np.asarray(cv2.merge([cos / norm, sin / norm]))

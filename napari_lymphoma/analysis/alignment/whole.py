@@ -1,6 +1,7 @@
 """The whole-section step: guesses are settled by block matching, and the best supported is kept."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ class Fit(NamedTuple):
     matrix: np.ndarray
     support: float = 0
     """The summed leads of the blocks that agree with the matrix."""
+    by_edges: bool = False
 
     @property
     def is_supported(self) -> bool:
@@ -61,6 +63,9 @@ def _attempts(
     for piece in fixed.pieces[:2] if len(fixed.pieces) > 1 else ():
         zoom = stated_zoom or moving.pieces[0].size / fixed.pieces[0].size
         yield piece, moving, around(zoom, 2)
+    # A T-cell stain is dark just where the H&E is pale.
+    zooms = around(stated_zoom, 1) if stated_zoom else around(moving.size / fixed.size, 3)
+    yield replace(fixed, by_edges=True), replace(moving, by_edges=True), zooms
 
 
 def best_of(fixed: Section, moving: Section, guesses: Iterable[np.ndarray], progress: Progress) -> Fit:
@@ -91,12 +96,14 @@ def settle(fixed: Section, moving: Section, guess: np.ndarray) -> Fit:
         if not places.size:
             return Fit(guess)
         other = moving.sample(transformed(matrix, places), pixel * zoom_of(matrix))
-        matches = match_blocks(fixed.sample(places, pixel), other, places, pixel)
+        matches = match_blocks(fixed, other, places, pixel)
         agreeing = _consensus(matches[matches.leads > 0], TOLERANCE * pixel)
         if len(agreeing) < 4:
             return Fit(guess)
         matrix = matrix @ _fitted(agreeing)
-    return Fit(matrix, float(agreeing.leads.sum())) if stretch_of(matrix) <= MOST_STRETCH else Fit(guess)
+    if stretch_of(matrix) > MOST_STRETCH:
+        return Fit(guess)
+    return Fit(matrix, float(agreeing.leads.sum()), fixed.by_edges)
 
 
 def _fitted(matches: Matches) -> np.ndarray:
