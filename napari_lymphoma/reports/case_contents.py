@@ -19,6 +19,7 @@ from napari_lymphoma.project.index import Entry
 from napari_lymphoma.project.project import Project
 from napari_lymphoma.slides.marks import Mark
 from napari_lymphoma.slides.slide import Slide
+from napari_lymphoma.training.stains import HE, stain_key
 from napari_lymphoma.training.tissue_map.teaching import scored
 
 
@@ -75,8 +76,9 @@ def _read_result(project: Project, each: ReportedSlide, slide: Slide) -> None:
 def read_case(
     project: Project, case: Case, files: ExitStack, device: str, progress: Progress
 ) -> CaseContents:
-    """`files` closes the slides."""
-    slides = [ReportedSlide(entry, project.marks.read(entry.identity)) for entry in case.slides]
+    """`files` closes the slides. The H&E comes first."""
+    in_order = sorted(case.slides, key=lambda entry: stain_key(entry.stain) != stain_key(HE))
+    slides = [ReportedSlide(entry, project.marks.read(entry.identity)) for entry in in_order]
     contents, answers = CaseContents(case, slides, project.labels.classes()), project.answers()
     for done, each in enumerate(slides):
         progress(Step("Reading the case", done, len(slides)))
@@ -88,7 +90,7 @@ def read_case(
         _read_result(project, each, each.slide)
         if each.result and (model := each.result.model_identity) in project.models:
             contents.models[model] = contents.models.get(model) or project.models.load(model)
-        if (answer := answers[each.entry.identity].case) and answer not in contents.answers:
+        if (answer := answers[each.entry.identity].case) and answer.pooled and answer not in contents.answers:
             contents.answers.append(answer)
     if current := project.tissue_maps.current:
         stored = project.tissue_maps[current]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import date
+from itertools import chain
 from pathlib import Path
 
 from napari_lymphoma.analysis.pictures import Overlay, diagnosis_overlay, tissue_overlay
@@ -13,9 +14,9 @@ from napari_lymphoma.base.text import counted
 from napari_lymphoma.project.index import Entry
 from napari_lymphoma.project.project import Project
 from napari_lymphoma.reports import evidence
-from napari_lymphoma.reports.anonymity import Hide, hiding
+from napari_lymphoma.reports.anonymity import Anonymity
 from napari_lymphoma.reports.case_contents import CaseContents, ReportedSlide, find_case, read_case
-from napari_lymphoma.reports.document import Document, Part, Table, Text, write_html
+from napari_lymphoma.reports.document import Document, Draft, Table, Text, write_html
 from napari_lymphoma.reports.field_figure import Panel
 from napari_lymphoma.reports.pdf import write_pdf
 from napari_lymphoma.slides.field import FieldOfView
@@ -26,19 +27,18 @@ from napari_lymphoma.slides.slide import Slide
 SUFFIXES = (".pdf", ".html")
 NOT_ANALYSED = "No model has been asked for a diagnosis of this case."
 OUT_OF_DATE = "Its mask or pixel size has changed since it was analysed, so that answer is not shown."
+NAMED_BY_HER = ("Model", "Tissue map", "Recipe", "Trained on", "Data")
 NOTES_LEFT_OUT = "Left out, since they may name cases."
 
 
 class _Writer:
-    def __init__(self, contents: CaseContents, hide: Hide | None, device: str, progress: Progress) -> None:
-        """With `hide`, the report is anonymous."""
-        self._contents, self._slides, self._device, self._progress = (
-            contents,
-            contents.slides,
-            device,
-            progress,
-        )
-        self._is_anonymous, self._hide = hide is not None, hide or str
+    def __init__(
+        self, contents: CaseContents, names: Anonymity | None, device: str, progress: Progress
+    ) -> None:
+        self._contents, self._slides = contents, contents.slides
+        self._device, self._progress = device, progress
+        self._is_anonymous, self._names = names is not None, names or Anonymity()
+        self._hide = self._names.typed
 
     def _name(self, each: ReportedSlide) -> str:
         return ", ".join(
@@ -58,22 +58,25 @@ class _Writer:
             "Case report" if self._is_anonymous else f"Case {case.name}" if case.name else case.slides[0].name
         )
 
-    def _summary(self) -> Iterator[Part]:
+    def _summary(self) -> Iterator[Draft]:
         case = self._contents.case
         facts = {"Diagnosis, as entered": case.shared("diagnosis"), "Site": case.shared("site")}
         yield Table(
             [(key, self._hide(text)) for key, text in facts.items() if text] + [("Date", f"{date.today()}")]
         )
         for answer in self._contents.answers:
-            yield Text(self._hide(f"The model, on {answer.basis} together: {answer.headline}"), "answer")
-        for each in () if self._contents.answers else self._slides:
-            if result := each.result:
-                said = " ".join([result.answer, *result.cautions])
-                yield Text(self._hide(f"The model, on {self._name(each)}: {said}"), "answer")
+            yield Text(f"The model, on {answer.basis} together: {answer.headline}", "answer")
+        pooled = {answer.card.identity for answer in self._contents.answers}
+        for each in self._slides:
+            if (result := each.result) and result.model_identity not in pooled:
+                yield Text(
+                    " ".join([f"The model, on {self._name(each)}:", result.answer, *result.cautions]),
+                    "answer",
+                )
         if not any(each.result or each.entry.answers for each in self._slides):
             yield Text(NOT_ANALYSED)
 
-    def _slide_list(self) -> Iterator[Part]:
+    def _slide_list(self) -> Iterator[Draft]:
         yield Text("Slides", "heading")
         rows, panels = [], []
         for each in self._slides:
@@ -90,7 +93,7 @@ class _Writer:
             self._progress(Step("Drawing the slides", first, len(panels)))
             yield evidence.picture(panels[first : first + 2], "The slides as scanned")
 
-    def _measurements(self) -> Iterator[Part]:
+    def _measurements(self) -> Iterator[Draft]:
         rows = [
             [
                 mark.name,
@@ -115,12 +118,11 @@ class _Writer:
             found.append(tissue_overlay(each.found, contents.map_colours))
         return [overlay for overlay in found if overlay.paint(field.with_width(200))[..., 3].any()]
 
-    def _bookmark(self, mark: Mark) -> Iterator[Part]:
+    def _bookmark(self, mark: Mark) -> Iterator[Draft]:
         """Only on this case's slides, though another's may have been beside them."""
-        by_identity = {each.entry.identity: each for each in self._slides}
         plain, drawn = [], []
-        for identity, field in mark.fields.items():
-            if (each := by_identity.get(identity)) and each.slide:
+        for each in self._slides:
+            if (field := mark.fields.get(identity := each.entry.identity)) and each.slide:
                 title = f"{self._name(each)}, {mark.size(identity, each.slide.scale)}"
                 marks = [m for m in self._measured(each) if m.geometry.intersects(field.footprint)]
                 plain.append(panel := Panel(each.slide, field, title))
@@ -139,34 +141,26 @@ class _Writer:
             for first in range(0, len(panels), 2):
                 yield evidence.picture(panels[first : first + 2], mark.name)
 
-    def _fields(self) -> Iterator[Part]:
+    def _fields(self) -> Iterator[Draft]:
         for done, mark in enumerate(bookmarks := self._bookmarks()):
             self._progress(Step("Drawing the fields", done, len(bookmarks)))
             yield from [Text("Bookmarked fields", "heading")] * (done == 0)
             yield from self._bookmark(mark)
 
-    def _hidden(self, parts: list[Part]) -> Iterator[Part]:
-        for part in parts:
-            if isinstance(part, Text):
-                part = part._replace(text=self._hide(part.text))
-            elif isinstance(part, Table):
-                part = part._replace(rows=[list(map(self._hide, row)) for row in part.rows])
-            yield part
-
-    def _card(self, facts: dict[str, str]) -> Iterator[Part]:
+    def _card(self, facts: dict[str, str]) -> list[Draft]:
+        facts = {key: self._hide(text) if key in NAMED_BY_HER else text for key, text in facts.items()}
         if self._is_anonymous and "Notes" in facts:  # They can name an archive's cases, which we do not know.
-            facts = facts | {"Notes": NOTES_LEFT_OUT}
-        return self._hidden(evidence.card_parts(facts))
+            facts["Notes"] = NOTES_LEFT_OUT
+        return evidence.card_parts(facts)
 
-    def _models(self) -> Iterator[Part]:
+    def _models(self) -> Iterator[Draft]:
         contents, cards = self._contents, {}
         for done, each in enumerate(self._slides):
             self._progress(Step("Drawing the evidence", done, len(self._slides)))
             if (result := each.result) and each.slide:
                 model, card = contents.models.get(result.model_identity), result.about.card
                 yield Text(f"The model's answer: {self._name(each)}", "heading")
-                parts = evidence.diagnosis_parts(each.slide, model, result, contents.colours, self._device)
-                yield from self._hidden(parts)
+                yield from evidence.diagnosis_parts(each.slide, model, result, contents.colours, self._device)
                 gone = {"Model": f"{card.name} (no longer in the project)", "Accuracy": card.headline}
                 cards[card.identity] = model.facts() if model else gone
         for facts in cards.values():
@@ -174,15 +168,13 @@ class _Writer:
         for each in self._slides:
             if each.found and each.slide:
                 yield Text(f"Tissue map: {self._name(each)}", "heading")
-                yield from self._hidden(
-                    evidence.tissue_map_parts(each.slide, each.found, contents.map_colours)
-                )
+                yield from evidence.tissue_map_parts(each.slide, each.found, contents.map_colours)
         if contents.tissue_model:
             yield from self._card(contents.tissue_model.facts())
 
     def document(self) -> Document:
         sections = self._summary(), self._slide_list(), self._measurements(), self._fields(), self._models()
-        return Document(self.title(), [part for section in sections for part in section])
+        return Document.of(self.title(), chain(*sections), self._names.anywhere)
 
 
 def write_case_report(
@@ -234,8 +226,8 @@ def write_case_report(
         raise LymphomaError(f"{folder} is a folder; give the report a file name.")
     with ExitStack() as files:
         contents = read_case(project, found, files, device, progress)
-        hide = hiding(found.slides, project.slides()) if anonymous else None
-        document = _Writer(contents, hide, device, progress).document()
+        names = Anonymity(found.slides, project.slides()) if anonymous else None
+        document = _Writer(contents, names, device, progress).document()
     notes = contents.notes
     for each in paths:
         progress(Step("Writing the report"))

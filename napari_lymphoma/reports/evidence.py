@@ -13,7 +13,7 @@ from napari_lymphoma.analysis.tiles.overlay import ATTENTION_MEANS, Colours, att
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.analysis.tissue_map.result import TissueMap, share_text
 from napari_lymphoma.models.model import Model
-from napari_lymphoma.reports.document import Part, Picture, Table, Text
+from napari_lymphoma.reports.document import Draft, Drawing, Table, Text
 from napari_lymphoma.reports.field_figure import GAP, PAGE_WIDTH, POINTS, Panel, field_figure
 from napari_lymphoma.reports.tissue_figure import FILL
 from napari_lymphoma.slides.field import FieldOfView
@@ -21,26 +21,26 @@ from napari_lymphoma.slides.scale import Scale
 from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.slides.source import Box
 
-DPI, TALLEST = 200, 3.6
+DPI, TALLEST = 200, 4.2
 """Of a report's pictures; and the height of a panel, in inches."""
 TILE_SIDE, TILES_ACROSS = 224, 3
 NO_DIAGNOSIS = "A tissue map says where each kind of tissue is. It gives no diagnosis."
 
 
-def picture(panels: Sequence[Panel], description: str) -> Picture:
-    return Picture.of(field_figure(panels, tallest=TALLEST, dpi=DPI), description)
+def picture(panels: Sequence[Panel], description: str) -> Drawing:
+    return Drawing(field_figure(panels, tallest=TALLEST, dpi=DPI), description)
 
 
 def whole_slide(slide: Slide, scale: Scale | None = None, **drawn: object) -> Panel:
     return Panel(slide, FieldOfView.around(slide.bounds, 1000, slide.scale), scale=scale, **drawn)  # type: ignore[arg-type]
 
 
-def _beside_plain(slide: Slide, scale: Scale, overlay: Overlay, title: str, **drawn: object) -> Picture:
+def _beside_plain(slide: Slide, scale: Scale, overlay: Overlay, title: str, **drawn: object) -> Drawing:
     plain = whole_slide(slide, scale, title="As scanned")
     return picture([plain, whole_slide(slide, scale, title=title, overlays=[overlay], **drawn)], title)
 
 
-def _typical_tiles(slide: Slide, model: Model, result: TileMap, device: str) -> list[Part]:
+def _typical_tiles(slide: Slide, model: Model, result: TileMap, device: str) -> list[Draft]:
     """Each class's most typical tile, beside its Grad-CAM if the model has one."""
     rows = np.concatenate([review.typical(result, label, 1) for label in range(len(result.classes))])
     if not len(rows):
@@ -64,17 +64,23 @@ def _typical_tiles(slide: Slide, model: Model, result: TileMap, device: str) -> 
         axes.set_title(str(n), fontsize=POINTS, loc="left", pad=2)
     title = "Most typical tiles" + ", without and with Grad-CAM" * bool(heatmaps)
     captions = (Text(f"{n}. {result.describe_tile(row)}", "small") for n, row in enumerate(rows.tolist(), 1))
-    return [Text(title, "subheading"), Picture.of(figure, title), *captions]
+    return [Text(title, "subheading"), Drawing(figure, title), *captions]
 
 
 def diagnosis_parts(
     slide: Slide, model: Model | None, result: TileMap, colours: Colours | None, device: str
-) -> list[Part]:
+) -> list[Draft]:
     """Without the model there are no typical tiles."""
     details = [UNFAMILIAR_MEANS] * (result.call == "unfamiliar") + result.details + result.cautions
-    parts: list[Part] = [Text(result.answer, "answer"), Text(" ".join(dict.fromkeys(details)))]
+    parts: list[Draft] = [Text(result.answer, "answer"), Text(" ".join(dict.fromkeys(details)))]
     scale = result.about.scale
-    if result.about.has_places:
+    if result.about.has_places and not (result.is_judged | result.is_guessed).any():
+        parts.append(
+            picture(
+                [whole_slide(slide, scale, title="As scanned: the model colours none of it")], "The slide"
+            )
+        )
+    elif result.about.has_places:
         frames = [("", region.box.polygon) for region in result.findings.regions[:1]]
         parts.append(
             _beside_plain(slide, scale, diagnosis_overlay(result, colours), "The model's map", frames=frames)
@@ -90,7 +96,7 @@ def diagnosis_parts(
     )
 
 
-def tissue_map_parts(slide: Slide, found: TissueMap, colours: Colours | None) -> list[Part]:
+def tissue_map_parts(slide: Slide, found: TissueMap, colours: Colours | None) -> list[Draft]:
     rows = [
         [each.name, f"{each.mm2:.3g}", share_text(each.share), str(each.regions)]
         + ([f"{each.median_diameter_um:.0f}", f"{each.largest_mm2:.3g}"] if each.regions else ["", ""])
@@ -105,5 +111,5 @@ def tissue_map_parts(slide: Slide, found: TissueMap, colours: Colours | None) ->
     ]
 
 
-def card_parts(facts: dict[str, str]) -> list[Part]:
+def card_parts(facts: dict[str, str]) -> list[Draft]:
     return [Text("Model card", "heading"), Table([fact for fact in facts.items() if fact[0] != "Use"])]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
@@ -17,7 +18,7 @@ from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from napari_lymphoma.analysis.pictures import Key, Overlay, field_picture
 from napari_lymphoma.base.progress import Progress, Step, silent
 from napari_lymphoma.slides.field import FieldOfView
-from napari_lymphoma.slides.marks import COLOUR, RULER, Mark, caption_place, scale_bar
+from napari_lymphoma.slides.marks import COLOUR, RULER, Mark, caption_places, scale_bar
 from napari_lymphoma.slides.scale import Scale
 from napari_lymphoma.slides.slide import Slide
 
@@ -47,12 +48,15 @@ class Panel(NamedTuple):
     """For the scale bar of a slide that has none of its own."""
 
 
-def _caption(axes: Axes, field: FieldOfView, geometry: shapely.Geometry, text: str) -> None:
-    if text and (place := caption_place(geometry, field)) is not None:
-        is_right, is_low = place > np.multiply(field.size, (0.55, 0.9))
-        offset = -4 if is_right else 4, 6 if is_low else -6
-        side: dict[str, Any] = {"ha": "right" if is_right else "left", "va": "bottom" if is_low else "top"}
-        axes.annotate(text, tuple(place), offset, textcoords="offset points", **side | CAPTION)
+def _draw_captions(axes: Axes, field: FieldOfView, captions: list[tuple[str, shapely.Geometry]]) -> None:
+    texts = [axes.text(0, 0, text, va="top", parse_math=False, **CAPTION) for text, _ in captions]
+    pad = 2 * axes.figure.dpi / 72
+    sizes = [(box.width + 2 * pad, box.height + 2 * pad) for box in (t.get_window_extent() for t in texts)]
+    for text, place in zip(texts, caption_places([area for _, area in captions], sizes, field), strict=True):
+        if place is None:
+            text.remove()
+        else:
+            text.set_position(tuple(place + pad))
 
 
 def _draw_lines(axes: Axes, field: FieldOfView, geometry: shapely.Geometry, colour: str, style: str) -> None:
@@ -77,10 +81,10 @@ def _draw_panel(axes: Axes, panel: Panel, pixels: int) -> None:
             axes.plot(
                 *ends.T, "o", markersize=2.5, color=COLOUR, markeredgecolor="black", markeredgewidth=0.4
             )
-        _caption(axes, field, mark.geometry, mark.name and mark.caption(panel.slide.scale))
-    for text, area in panel.frames:
+    for _, area in panel.frames:
         _draw_lines(axes, field, area, "black", "dashed")
-        _caption(axes, field, area, text)
+    measured = [(mark.caption(panel.slide.scale), mark.geometry) for mark in panel.marks]
+    _draw_captions(axes, field, [each for each in (*measured, *panel.frames) if each[0]])
     if scale := panel.slide.scale or panel.scale:
         length, caption = scale_bar(field, scale)
         font, thickness = {"size": POINTS}, width / 250
@@ -143,6 +147,7 @@ def field_figure(
 
     height = rows * row_height + below + GAP
     figure = Figure((width, height), dpi=dpi)
+    FigureCanvasAgg(figure)  # So that captions can be measured.
     for n, (panel, shape) in enumerate(zip(panels, shapes, strict=True)):
         progress(Step("Drawing the fields", n, len(panels)))
         row, column = divmod(n, columns)

@@ -27,4 +27,4 @@ def write_slide_report(
     else:
         parts = diagnosis_parts(slide, model if isinstance(model, Model) else None, result, colours, device)
     title = f"Case {case}: {slide.name}" if case else slide.name
-    write_html(Document(title, [*parts, *card_parts(model.facts())]), path)
+    write_html(Document.of(title, [*parts, *card_parts(model.facts())]), path)

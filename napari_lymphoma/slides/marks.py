@@ -1,7 +1,7 @@
 """What the user notes on a slide: rulers, outlines and bookmarked fields. No model learns from them."""
 
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -103,9 +103,28 @@ def sketched(kind: str, points: np.ndarray) -> shapely.Geometry:
     return valid_area(shapely.Polygon(points)) if len(points) > 2 else shapely.Polygon()
 
 
-def caption_place(geometry: shapely.Geometry, field: FieldOfView) -> np.ndarray | None:
-    """In the picture: the lowest of its vertices there, so that the words do not cover what is measured."""
-    points = shapely.get_coordinates(geometry.segmentize(50 * field.step) if geometry.area == 0 else geometry)
-    points = field.to_picture(points)
-    inside = points[((points >= 0) & (points <= field.size)).all(1)]
-    return inside[np.argmax(inside[:, 1] + inside[:, 0] / 10)] if len(inside) else None
+def _anchor(geometry: shapely.Geometry, field: FieldOfView) -> np.ndarray | None:
+    """In the picture: its lowest point there, so that the words do not cover what is measured."""
+    edge = geometry.boundary if geometry.area else geometry
+    inside = shapely.clip_by_rect(shapely.transform(edge, field.to_picture), 0, 0, *field.size)
+    points = shapely.get_coordinates(inside)
+    return points[np.argmax(points[:, 1] + points[:, 0] / 10)] if len(points) else None
+
+
+def caption_places(
+    geometries: Sequence[shapely.Geometry], sizes: Sequence[tuple[float, float]], field: FieldOfView
+) -> list[np.ndarray | None]:
+    """The top left corner for a caption of each size: within the picture, and clear of the others."""
+    places: list[np.ndarray | None] = []
+    taken: list[shapely.Polygon] = []
+    for geometry, size in zip(geometries, sizes, strict=True):
+        if (anchor := _anchor(geometry, field)) is None:
+            places.append(None)
+            continue
+        lines = np.outer([0, 1, 2, 3, -2, -3, -4], (0, size[1] + 1))
+        tried = np.maximum(np.minimum(anchor + size[1] / 3 + lines, np.subtract(field.size, size)), 0)
+        boxes = shapely.box(*tried.T, *(tried + size).T)
+        clear = next((n for n, box in enumerate(boxes) if not shapely.intersects(box, taken).any()), 0)
+        taken.append(boxes[clear])
+        places.append(tried[clear])
+    return places

@@ -106,7 +106,7 @@ def test_the_whole_result_round_trips(exported):
 def test_the_report_is_self_contained_text_and_nothing_leaks(exported):
     page = (exported[1] / "report.html").read_text("utf-8")
     assert ("<b>" in page, "&lt;b&gt;" in page, "research use only" in page) == (False, True, True)
-    assert page.count("src=") == page.count('src="data:') == 3
+    assert page.count("src=") == page.count('src="data:') == 2
     content = b"".join(path.read_bytes() for path in exported[1].iterdir())
     assert not [word for word in (b"U0VDUkVU", b"leica", str(exported[1].parent).encode()) if word in content]
 

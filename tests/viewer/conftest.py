@@ -3,10 +3,12 @@ import os
 import sys
 import time
 from contextlib import suppress
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from helpers import patchwork, write_tiff
+from made_sections import restained, section
 from napari.components import ViewerModel
 from qtpy.QtCore import QEvent, QPoint, Qt
 from qtpy.QtWidgets import QApplication
@@ -41,8 +43,26 @@ class Desk:
         deadline, until = time.monotonic() + 200, time.monotonic() + quiet
         while time.monotonic() < until:
             self.qtbot.wait(2)
-            until = time.monotonic() + quiet if self.workspace.jobs.busy else until
+            is_reading = any(layer.visible and not layer.loaded for layer in self.viewer.layers)
+            until = time.monotonic() + quiet if self.workspace.jobs.busy or is_reading else until
             assert time.monotonic() < deadline, "the window never came to rest"
+
+    def to_world(self, x, y):
+        return layers.to_world((x, y), self.slides.active.slide, self.canvas.camera.turn)
+
+    def sketch(self, tool, *points, pane=None):
+        """As a drag through these points of the slide does."""
+        stage = self.workspace.stage
+        stage.use(tool)
+        stage.sketched.emit(pane or stage.main, tool, np.array(points, float))
+        self.settle()
+
+    def beside(self, path):
+        """Put a slide beside the active one, as from the list of the project's slides."""
+        (entry,) = self.project.add([path])
+        self.plugin.compare.arranging.add(entry.identity)
+        self.settle()
+        return self.workspace.stage.panes[-1]
 
     def drop(self, path):
         for data, options, kind in read_layers(path):
@@ -77,12 +97,14 @@ class Desk:
 
 
 class Window(Desk):
-    """A real napari window with the four docks."""
+    """A real napari window with the docks."""
 
     def __init__(self, viewer, qtbot, project=None):
         super().__init__(viewer, qtbot, project)
         self.docks = open_docks(viewer)
-        self.cases, self.analyse, self.explore, self.retrain = (dock.panel for dock in self.docks.values())
+        panels = (self.docks[name].panel for name in ("Cases", "Analyse", "Explore", "Retrain"))
+        self.cases, self.analyse, self.explore, self.retrain = panels
+        self.microscope = self.docks["Microscope"]
         self.gl = viewer.window._qt_viewer.canvas.native
         viewer.window.resize(1366, 740)
         self.settle()
@@ -122,7 +144,7 @@ class Window(Desk):
 
     def on_screen(self, x, y):
         camera = self.viewer.scene.camera
-        down, across = (layers.to_world((x, y), self.slides.active.slide) - camera.center[-2:]) * camera.zoom
+        down, across = (self.to_world(x, y) - camera.center[-2:]) * camera.zoom
         return self.gl.rect().center() + QPoint(round(across), round(down))
 
     def drag(self, *points):
@@ -218,6 +240,19 @@ def slide_pixels():
 @pytest.fixture
 def slide(tmp_path, slide_pixels):
     return write_tiff(tmp_path / "slide.tif", slide_pixels)
+
+
+@pytest.fixture(scope="session")
+def sections(tmp_path_factory):
+    """An H&E, its neighbour (turned, flipped, in larger pixels), an unrelated one, and the true matrix."""
+    folder = tmp_path_factory.mktemp("sections")
+    other, matrix = restained(section(), degrees=70, flipped=True, zoom=0.8)
+    return SimpleNamespace(
+        he=write_tiff(folder / "H24-0173 HE.tif", section(), mpp=4),
+        stained=write_tiff(folder / "H24-0173 CD20.tif", other, mpp=5),
+        unrelated=write_tiff(folder / "H24-0999 CD3.tif", restained(section(5))[0], mpp=4),
+        true=lambda *point: (matrix @ (*point, 1))[:2],
+    )
 
 
 @pytest.fixture

@@ -75,6 +75,20 @@ class Pathologist:
         if layers := list(self.desk.viewer.layers):
             self._random.choice(layers).rotate = 20
 
+    def turn_the_view(self):
+        self.desk.plugin.navigate.objectives.turn_by(self._random.choice([90, 37]))
+        if self._random.random() < 0.5:
+            self.desk.plugin.navigate.objectives.flip()
+
+    def put_beside(self):
+        if self.desk.slides.all:
+            self.desk.plugin.compare.arranging.add(self._random.choice(self.desk.slides.all).identity)
+
+    def close_a_pane(self):
+        stage = self.desk.workspace.stage
+        stage.remove(self._random.choice(stage.panes))
+        assert (stage.main.state, stage.main in stage.panes) == (self.desk.slides.active, True)
+
     def set_the_pixel_size(self):
         if self._slide:
             self.desk.slides.describe(self.desk.slides.active, mpp=self._random.choice([None, 0.6]))
@@ -118,7 +132,8 @@ class Pathologist:
         weights = {
             self.open: 3, self.next_case: 1, self.switch: 3, self.draw: 10, self.undo: 4, self.redo: 2,
             self.delete_a_layer: 2, self.turn_a_layer: 1, self.set_the_pixel_size: 1, self.analyse: 2,
-            self.cancel: 1, self.close: 1, self.wait: 3, self.restart: 0.5,
+            self.cancel: 1, self.close: 1, self.wait: 3, self.restart: 0.5, self.turn_the_view: 3,
+            self.put_beside: 2, self.close_a_pane: 1,
         }  # fmt: skip
         (action,) = self._random.choices(list(weights), list(weights.values()))
         print(action.__name__, self._slide)

@@ -194,7 +194,8 @@ def vertices(polygon: shapely.Polygon) -> np.ndarray:
     polygon = shapely.orient_polygons(polygon)
     outline = np.array(polygon.exterior.coords)
     holes = [part for ring in polygon.interiors for part in (np.array(ring.coords), outline[:1])]
-    return np.concatenate([outline, *holes])[:-1, 1::-1]
+    # Rounded, since napari cannot triangulate an edge that is off by 1e-17, as a turned view leaves it.
+    return np.concatenate([outline, *holes])[:-1, 1::-1].round(9)
 
 
 def area_of(points: np.ndarray, kind: str) -> shapely.Geometry:

@@ -54,7 +54,8 @@ def read_in_background(viewer: Any, layer: Any) -> None:
     slicer, refresh = viewer._layer_slicer, layer.refresh
 
     def refresh_later(event: Any = None, *, data_displayed: bool = True, **options: bool) -> None:
-        if not (data_displayed and layer.visible and layer in viewer.layers):
+        is_open = layer in viewer.layers and slicer.events.ready.callbacks
+        if not (data_displayed and layer.visible and is_open):
             refresh(event, data_displayed=data_displayed, **options)
             return
         if options.get("extent", True):

@@ -169,9 +169,15 @@ class SlideLayers:
             bar.visible, bar.box = state.slide.scale is not None, True
 
     def _on_removed(self, event: Any) -> None:
-        for state in [state for state, layer in self._layers.items() if layer is event.value]:
+        if event.value in self._layers.values():
             # Later, because napari may be in the middle of removing several.
-            self._jobs.queue.defer(partial(self._slides.close, state))
+            self._jobs.queue.defer(self._close_the_removed)
+
+    def _close_the_removed(self) -> None:
+        """All at once, or each would become the active slide in passing."""
+        self._slides.close(
+            *(state for state, layer in self._layers.items() if layer not in self._viewer.layers)
+        )
 
     def _on_closed(self, state: SlideState) -> None:
         layer = self._layers.pop(state)

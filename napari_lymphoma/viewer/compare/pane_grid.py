@@ -4,15 +4,16 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from qtpy.QtCore import QObject
 from qtpy.QtWidgets import QCheckBox, QGridLayout, QSizePolicy, QWidget
 
-from napari_lymphoma.viewer.canvas.qt_window import canvas_area
+from napari_lymphoma.viewer.canvas.qt_window import canvas_area, main_window
 from napari_lymphoma.viewer.compare.aligning import Aligning
 from napari_lymphoma.viewer.compare.arranging import Arranging
 from napari_lymphoma.viewer.compare.pane_view import PaneView
 from napari_lymphoma.viewer.state.stage import Pane
 from napari_lymphoma.viewer.state.workspace import Workspace
-from napari_lymphoma.viewer.widgets.parts import Panel, button, one_line, row
+from napari_lymphoma.viewer.widgets.parts import Follower, Panel, button, one_line, row
 
 UNMATCHED = "Aligned, but not matched here"
 WARNING = "color: #ff9040; font-weight: bold"
@@ -73,8 +74,9 @@ class PaneHeader(Panel):
         self.work_here.setVisible(pane.state is not main.state)
 
 
-class PaneGrid:
+class PaneGrid(QObject, Follower):
     def __init__(self, viewer: Any, workspace: Workspace, aligning: Aligning, arranging: Arranging) -> None:
+        super().__init__(main_window(viewer))
         self._workspace, self._stage = workspace, workspace.stage
         self._new_header = partial(PaneHeader, workspace, aligning=aligning, arranging=arranging)
         self._canvas, self._around = canvas_area(viewer)
@@ -82,7 +84,7 @@ class PaneGrid:
         self._grid: QGridLayout | None = None
         self.headers: dict[Pane, PaneHeader] = {}
         self.views: dict[Pane, PaneView] = {}
-        self._stage.panes_changed.connect(self._lay_out)
+        self.follow(self._lay_out, self._stage.panes_changed)
 
     def _keep(self, widgets: dict[Pane, Any], panes: list[Pane], make: Any) -> None:
         for pane in widgets.keys() - set(panes):

@@ -134,10 +134,12 @@ class PaneView(Panel):
     def mouseReleaseEvent(self, event: Any) -> None:
         self._dragged_from = None
 
+    def mouseDoubleClickEvent(self, event: Any) -> None:
+        self._zoom(2, event)
+
     def wheelEvent(self, event: Any) -> None:
-        if field := self.pane.field:
-            factor = ZOOM_PER_NOTCH ** (event.angleDelta().y() / 120)
-            if SMALLEST_STEP < field.step / factor < LARGEST_STEP:
-                self._stage.move(
-                    self.pane, field.zoomed(factor, (event.position().x(), event.position().y()))
-                )
+        self._zoom(ZOOM_PER_NOTCH ** (event.angleDelta().y() / 120), event)
+
+    def _zoom(self, factor: float, event: Any) -> None:
+        if (field := self.pane.field) and SMALLEST_STEP < field.step / factor < LARGEST_STEP:
+            self._stage.move(self.pane, field.zoomed(factor, (event.position().x(), event.position().y())))

@@ -31,6 +31,7 @@ class Measuring:
         self._stage, self._marking, self._labelling = workspace.stage, workspace.marking, workspace.labelling
         self._messages, self._canvas = workspace.messages, canvas
         self._stage.sketched.connect(self._on_sketch)
+        self._stage.tool_changed.connect(self._put_naparis_tool_down)
         keys, stage, marking = canvas.keys, self._stage, self._marking
         for tool in (RULER, OUTLINE):
             keys.bind(KEYS[tool], partial(self.toggle, tool), self._has_the_letters)
@@ -45,6 +46,10 @@ class Measuring:
         return bool(self._stage.main.state) and not hasattr(
             self._canvas.viewer.layers.selection.active, "undo"
         )
+
+    def _put_naparis_tool_down(self) -> None:
+        if self._stage.tool and (layer := self._canvas.viewer.layers.selection.active):
+            layer.mode = "pan_zoom"
 
     def use(self, tool: str) -> None:
         if tool and self._stage.main.state is None:
@@ -101,6 +106,7 @@ class Measuring:
 
     def go_to(self, item: Listed) -> None:
         self._marking.choose(item.mark.key)
+        self._stage.set_bare(False)
         pane = next((pane for pane in self._stage.panes if pane.state is item.state), None)
         if item.mark.kind == FIELD:
             self._stage.fields_asked_for.emit(item.mark.fields)

@@ -22,7 +22,7 @@ from napari_lymphoma.viewer.widgets.painting import (
 )
 from napari_lymphoma.viewer.widgets.parts import Panel
 
-LARGEST, SHARE_OF_CANVAS, MARGIN, READOUT = 200, 0.26, 6, 20
+LARGEST, SHARE_OF_CANVAS, MARGIN, READOUT = 200, 0.3, 6, 20
 """Its longer side, in screen pixels and as a share; the gap around it; and the height of the readout."""
 SMALLEST_RECTANGLE = 6
 NARROWEST = 110
@@ -98,7 +98,7 @@ class Overview(Panel):
         area, self.whole = state.slide.bounds.polygon, None
         if not self.is_folded:
             spans = np.ptp(field.to_picture(shapely.get_coordinates(area)), axis=0)
-            side = min(LARGEST, SHARE_OF_CANVAS * max(host.width(), host.height()))
+            side = min(LARGEST, SHARE_OF_CANVAS * min(host.width(), host.height()))
             width, height = np.rint(spans * side / spans.max()).astype(int).tolist()
             self.whole = field.resized((max(width, NARROWEST), height)).fitted(area, 1)
         width, height = self.whole.size if self.whole else (NARROWEST, 0)

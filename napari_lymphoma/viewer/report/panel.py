@@ -1,5 +1,6 @@
 """The Report tab: the case's report, and figures of the view."""
 
+from itertools import zip_longest
 from pathlib import Path
 
 from magicgui.widgets import CheckBox
@@ -9,9 +10,20 @@ from qtpy.QtGui import QDesktopServices
 from napari_lymphoma.base.files import safe_name
 from napari_lymphoma.base.text import counted, some
 from napari_lymphoma.viewer.report.reporting import Reporting
+from napari_lymphoma.viewer.state.stage import MOST_PANES
 from napari_lymphoma.viewer.state.workspace import Workspace
 from napari_lymphoma.viewer.widgets import dialogs
-from napari_lymphoma.viewer.widgets.parts import Panel, ProgressRow, button, main_button, row, say, text
+from napari_lymphoma.viewer.widgets.forms import Typed
+from napari_lymphoma.viewer.widgets.parts import (
+    Panel,
+    ProgressRow,
+    button,
+    main_button,
+    one_line,
+    row,
+    say,
+    text,
+)
 
 CONTENTS = "It has your bookmarked fields, measurements and notes, and the models' answers."
 FIGURES = "PNG (*.png);;TIFF (*.tif *.tiff);;JPEG (*.jpg *.jpeg);;PDF (*.pdf)"
@@ -20,20 +32,26 @@ FIGURES = "PNG (*.png);;TIFF (*.tif *.tiff);;JPEG (*.jpg *.jpeg);;PDF (*.pdf)"
 class ReportPanel(Panel):
     def __init__(self, workspace: Workspace, reporting: Reporting) -> None:
         super().__init__()
-        self._stage, self._reporting = workspace.stage, reporting
+        self._stage, self._slides, self._reporting = workspace.stage, workspace.slides, reporting
         self.about, self.strangers = text(), text()
         self.strangers.setStyleSheet("color: #ff9040")
         self.join = button("Put them in one case…", self._join)
+        self.stains = [Typed("", self._set_stain, "Stain") for _ in range(MOST_PANES)]
+        self._stain_names = [one_line() for _ in self.stains]
+        self._stain_rows = list(map(row, self._stain_names, self.stains))
         self.anonymous = CheckBox(text="Leave out case and file names")
         self.save = main_button("Save report…", self._save, "As PDF and HTML")
         self.open = button("Open the PDF", self._open)
         self.copy = button("Copy view", reporting.copy_view, "To paste into a talk")
         self.figure = button("Save figure…", self._save_figure)
+        for name in self._stain_names:
+            name.setFixedWidth(170)
         self.lay_out(
             text("Report of the case", bold=True),
             self.about,
             self.strangers,
             self.join,
+            *self._stain_rows,
             self.anonymous,
             row(self.save, self.open),
             ProgressRow(reporting.task),
@@ -50,6 +68,18 @@ class ReportPanel(Panel):
         )
         self.follow(self._show, *changes, reporting.saved)
         self._show()
+
+    def _set_stain(self, identity: str, stain: str) -> None:
+        if state := self._slides.find(identity):
+            self._slides.describe(state, stain=stain.strip() or None)
+
+    def _show_stains(self) -> None:
+        """They are the titles of the pictures."""
+        rows = zip_longest(self._stage.states, self._stain_names, self.stains, self._stain_rows)
+        for state, name, field, line in rows:
+            field.show_fact(state.entry if state else None, "stain")
+            name.setText(state.entry.name if state else "")
+            line.setVisible(state is not None)
 
     def _join(self) -> None:
         known = next(filter(None, (state.entry.case for state in self._stage.states)), "")
@@ -91,6 +121,7 @@ class ReportPanel(Panel):
         say(self.strangers, f"Not of this case, so not in the report: {names}." * bool(strangers))
         cases = {state.entry.case.casefold() for state in self._stage.states if state.entry.case}
         self.join.setVisible(bool(strangers) and len(cases) <= 1)
+        self._show_stains()
         self.open.setVisible(self._reporting.last_report is not None)
         for each in (self.save, self.copy, self.figure):
             each.setEnabled(case is not None)

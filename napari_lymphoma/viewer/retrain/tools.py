@@ -30,13 +30,14 @@ class LabelTools:
         self._messages, self._canvas, self._labels = workspace.messages, canvas, labels
         self._brush: str | None = None
         self._hid_the_map = False
-        self._purpose = workspace.purpose
+        self._purpose, self._stage = workspace.purpose, workspace.stage
         self.brush_width = 1
         """In tiles, for a diagnosis."""
         self.brush_pixels = 16
         """On the screen, for a tissue map."""
         # An outline in progress is finished as the kind of label that it was begun as.
         self._purpose.about_to_change.connect(self._put_tool_down)
+        self._stage.tool_changed.connect(self._give_way)
         canvas.camera.moved.connect(self._show_brush)
         for number in range(9):
             canvas.keys.bind(str(number + 1), partial(self._choose_class, number), self._has_the_digits)
@@ -94,6 +95,11 @@ class LabelTools:
     def _put_tool_down(self) -> None:
         self.use(MOVE)
 
+    def _give_way(self) -> None:
+        """Or a click that pairs two points would also paint a label."""
+        if self._stage.tool and self.tool != MOVE:
+            self._put_tool_down()
+
     def _put_brush_down(self) -> None:
         layer, had_brush, self._brush = self._labels.layer, self._brush, None
         if layer and had_brush:
@@ -118,6 +124,7 @@ class LabelTools:
 
     def _take_up(self, tool: str, layer: Any) -> None:
         overlays = self._canvas.overlays
+        self._stage.use("")
         if self._purpose.is_mapping:  # She draws to correct the map, so she has to see it.
             overlays.set_visible(layers.TISSUE_MAP, True)
         else:

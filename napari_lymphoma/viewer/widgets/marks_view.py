@@ -11,10 +11,12 @@ from qtpy.QtGui import QPainter, QPainterPath
 from qtpy.QtWidgets import QWidget
 
 from napari_lymphoma.slides.field import FieldOfView
-from napari_lymphoma.slides.marks import COLOUR, FIELD, RULER, Mark, caption_place, size_text, sketched
+from napari_lymphoma.slides.marks import COLOUR, FIELD, RULER, Mark, caption_places, size_text, sketched
+from napari_lymphoma.viewer.state.slides import SlideState
 from napari_lymphoma.viewer.state.stage import Pane
 from napari_lymphoma.viewer.state.workspace import Workspace
 from napari_lymphoma.viewer.widgets.painting import (
+    caption_size,
     draw_caption,
     draw_edged,
     path_of,
@@ -53,6 +55,7 @@ class MarksView(Panel):
         super().__init__(host)
         self._stage, self._marking, self._pane = workspace.stage, workspace.marking, pane
         self._paths: dict[tuple[int, int], tuple[shapely.Geometry, QPainterPath]] = {}
+        self._own_cursor = host.cursor()
         self.pointer = Pointer(host, self._stage, pane)
         self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
         self.setStyleSheet("background: transparent; font-size: 9pt")
@@ -61,6 +64,7 @@ class MarksView(Panel):
         stage = self._stage
         changes = stage.repainted, stage.panes_changed, stage.moved, workspace.slides.scale_changed
         self.follow(self._refresh, *changes, self.pointer.sketch_changed)
+        self.follow(self.pointer.point_again, stage.moved)
         self.follow(self._show_tool, stage.tool_changed)
         self._refresh()
 
@@ -70,9 +74,10 @@ class MarksView(Panel):
         return False
 
     def _show_tool(self) -> None:
-        self.parent().setCursor(
-            Qt.CursorShape.CrossCursor if self._stage.tool else Qt.CursorShape.ArrowCursor
-        )
+        host, cross = self.parent(), Qt.CursorShape.CrossCursor
+        if host.cursor().shape() != cross:
+            self._own_cursor = host.cursor()
+        host.setCursor(cross if self._stage.tool else self._own_cursor)
 
     def _refresh(self) -> None:
         """Hidden while it is empty, since Qt would lay it over every frame."""
@@ -87,12 +92,8 @@ class MarksView(Panel):
             return
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            known, self._paths = self._paths, {}
-            for mark in state.marks if self._stage.is_drawn_on(pane) else ():
-                if mark.kind != FIELD and field.footprint.intersects(mark.geometry.envelope):
-                    self._draw_mark(painter, field, mark, known)
-                    if (place := caption_place(mark.geometry, field)) is not None:
-                        draw_caption(painter, place + TICK, mark.caption(state.slide.scale), field.size)
+            if self._stage.is_drawn_on(pane):
+                self._draw_marks(painter, field, state)
             if len(sketch := self.pointer.sketch) > 1:
                 points, is_ruler = field.to_picture(sketch), self._stage.tool == RULER
                 path = _ruler(points) if is_ruler else path_of(shapely.LineString([*points, points[0]]))
@@ -105,6 +106,18 @@ class MarksView(Panel):
                 draw_edged(
                     painter, _cross(field.to_picture(pane.cursor), CURSOR_GAP, CURSOR_ARM), CURSOR_COLOUR, 2
                 )
+
+    def _draw_marks(self, painter: QPainter, field: FieldOfView, state: SlideState) -> None:
+        known, self._paths, in_view = self._paths, {}, field.footprint
+        marks = [m for m in state.marks if m.kind != FIELD and in_view.intersects(m.geometry.envelope)]
+        for mark in marks:
+            self._draw_mark(painter, field, mark, known)
+        captions = [mark.caption(state.slide.scale) for mark in marks]
+        sizes = [caption_size(painter, caption, field.size) for caption in captions]
+        places = caption_places([mark.geometry for mark in marks], sizes, field)
+        for caption, place in zip(captions, places, strict=True):
+            if place is not None:
+                draw_caption(painter, place, caption, field.size)
 
     def _draw_mark(self, painter: QPainter, field: FieldOfView, mark: Mark, known: dict[Any, Any]) -> None:
         colour = CHOSEN_COLOUR if mark.key == self._marking.chosen else COLOUR

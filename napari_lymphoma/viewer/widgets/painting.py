@@ -9,6 +9,7 @@ from qtpy.QtGui import QColor, QImage, QPainter, QPainterPath, QPen, QPolygonF, 
 from napari_lymphoma.slides.field import FieldOfView
 
 SHADE = QColor(0, 0, 0, 170)
+PAD = 4
 
 
 def as_image(pixels: np.ndarray) -> QImage:
@@ -60,13 +61,16 @@ def draw_edged(painter: QPainter, path: QPainterPath, colour: str, width: float)
     painter.strokePath(path, pen(colour, width))
 
 
-def draw_caption(painter: QPainter, at: ArrayLike, text: str, size: tuple[int, int]) -> QRectF:
-    """White on a dark ground, kept within the pane. `at` is its top left corner."""
-    flags = int(Qt.TextFlag.TextWordWrap)
-    words = painter.boundingRect(QRectF(0, 0, max(size[0] - 16, 1), size[1]), flags, text)
-    limit = np.subtract(size, (words.width() + 6, words.height() + 2))
-    words.moveTo(*np.maximum(np.minimum(at, limit), (6, 2)).tolist())
-    painter.fillRect(ground := words.adjusted(-4, -1, 4, 1), SHADE)
+def caption_size(painter: QPainter, text: str, within: tuple[int, int]) -> tuple[float, float]:
+    room = QRectF(0, 0, max(within[0] - 4 * PAD, 1), within[1])
+    words = painter.boundingRect(room, int(Qt.TextFlag.TextWordWrap), text)
+    return words.width() + 2 * PAD, words.height() + 2
+
+
+def draw_caption(painter: QPainter, corner: ArrayLike, text: str, within: tuple[int, int]) -> None:
+    """White on a dark ground, and kept within the pane."""
+    size = caption_size(painter, text, within)
+    ground = QRectF(*np.maximum(np.minimum(corner, np.subtract(within, size)), 0).tolist(), *size)
+    painter.fillRect(ground, SHADE)
     painter.setPen(QColor("white"))
-    painter.drawText(words, flags, text)
-    return ground
+    painter.drawText(ground.adjusted(PAD, 1, 1 - PAD, 0), int(Qt.TextFlag.TextWordWrap), text)

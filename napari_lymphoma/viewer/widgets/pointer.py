@@ -25,6 +25,7 @@ class Pointer(QObject):
         super().__init__(host)
         self._stage, self._pane = stage, pane
         self._pressed_at: np.ndarray | None = None
+        self._hovering: np.ndarray | None = None
         self._is_sketching = False
         self.sketch: list[np.ndarray] = []
         """The ruler or outline that is being drawn, on the slide."""
@@ -34,10 +35,11 @@ class Pointer(QObject):
     def eventFilter(self, watched: QObject, event: Any) -> bool:
         kind = event.type()
         if kind == QEvent.Type.Leave:
+            self._hovering = None
             self._stage.pointed.emit(self._pane(), None)
         if kind not in MOUSE or (field := (pane := self._pane()).field) is None:
             return False
-        on_screen = np.array([event.position().x(), event.position().y()])
+        self._hovering = on_screen = np.array([event.position().x(), event.position().y()])
         place, was_sketching = field.to_slide(on_screen), self._is_sketching
         self._stage.pointed.emit(pane, place)
         if kind == QEvent.Type.MouseMove:
@@ -49,6 +51,11 @@ class Pointer(QObject):
             self._extend(place)
             self._finish(pane, on_screen, place)
         return was_sketching or self._is_sketching
+
+    def point_again(self, pane: Pane) -> None:
+        """The slide has moved under the mouse."""
+        if pane is self._pane() and pane.field and self._hovering is not None:
+            self._stage.pointed.emit(pane, pane.field.to_slide(self._hovering))
 
     def _extend(self, place: np.ndarray) -> None:
         if self.sketch:

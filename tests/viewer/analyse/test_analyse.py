@@ -74,7 +74,7 @@ def test_the_map_ends_on_the_very_pixel(window, tmp_path):
     window.slides.select({state: np.array([3])})
     window.settle()
     outline = window.viewer.layers["Selected tiles"]
-    end = layers.to_pixels(outline.data_to_world(np.subtract(outline.data.shape[:2], 0.5)), state.slide)
+    end = window.canvas.camera.to_pixels(outline.data_to_world(np.subtract(outline.data.shape[:2], 0.5)))
     assert end.tolist() == pytest.approx([300, 400], abs=outline.scale[0])
 
 
@@ -147,10 +147,10 @@ def test_scopes_and_the_painted_mask(window, slide):
 
 
 def test_going_to_the_region_that_disagrees(window, tmp_path):
-    state = window.analysed(write_tiff(tmp_path / "a.tif", patchwork(*["PPPFF"] * 4)))
+    window.analysed(write_tiff(tmp_path / "a.tif", patchwork(*["PPPFF"] * 4)))
     assert window.analyse.result.verdict.text().startswith("Mixed")
     window.press(window.analyse.result.go_to_region)
-    assert layers.to_pixels(window.viewer.scene.camera.center, state.slide).tolist() == pytest.approx(
+    assert window.canvas.camera.to_pixels(window.viewer.scene.camera.center).tolist() == pytest.approx(
         [896, 448]
     )
 

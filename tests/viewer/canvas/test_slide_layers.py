@@ -11,8 +11,9 @@ from PIL import ExifTags, Image
 from superqt.utils._ensure_thread import CallCallable
 
 import napari_lymphoma as nl
+from napari_lymphoma.slides.field import Turn
+from napari_lymphoma.slides.pyramid import levels
 from napari_lymphoma.viewer.canvas import layers
-from napari_lymphoma.viewer.canvas.pyramid import levels
 
 MOVES = {
     "rotate": 30,
@@ -29,10 +30,16 @@ def duplicate(desk, name):
     _duplicate_layer(desk.viewer.layers)
 
 
-@given(st.floats(0.1, 4), st.tuples(st.floats(0, 1e6), st.floats(0, 1e6)))
-def test_pixels_survive_the_trip_through_the_world(mpp, point):
+@given(
+    st.floats(0.1, 4),
+    st.tuples(st.floats(0, 1e6), st.floats(0, 1e6)),
+    st.builds(Turn, st.floats(0, 360), st.booleans()),
+)
+def test_pixels_survive_the_trip_through_the_world(mpp, point, turn):
     slide = nl.Slide.from_array(np.zeros((2, 2, 3), np.uint8)).with_mpp(mpp)
-    assert layers.to_pixels(layers.to_world(point, slide), slide).tolist() == pytest.approx(point, abs=1e-6)
+    assert layers.to_pixels(layers.to_world(point, slide, turn), slide, turn).tolist() == pytest.approx(
+        point, abs=1e-6
+    )
 
 
 @pytest.mark.parametrize("victim", ["a.tif", "Labels", "Map"])
@@ -58,7 +65,7 @@ def test_each_slide_comes_back_as_she_left_it(desk, small):
     assert camera.zoom != 9
     desk.viewer.layers.selection.active = desk.viewer.layers["a.tif"]
     desk.settle()
-    assert (desk.slides.active, camera.center[-2:], camera.zoom) == (first, (40, 70), 9)
+    assert (desk.slides.active, camera.center[-2:], camera.zoom) == (first, (40, 70), pytest.approx(9))
     view = desk.canvas.camera.view
     desk.slides.describe(first, mpp=0.25)
     desk.slides.close(first)

@@ -5,7 +5,6 @@ from matplotlib.backend_bases import MouseEvent
 from qtpy.QtCore import QPoint, Qt
 
 from napari_lymphoma.base.progress import silent
-from napari_lymphoma.viewer.canvas.layers import to_pixels
 from napari_lymphoma.viewer.explore.cloud import make_cloud
 
 pytestmark = pytest.mark.slow
@@ -35,7 +34,9 @@ def test_the_plot_is_linked_to_the_slide_both_ways(window, slide, tmp_path, answ
     assert ("Unfamiliar" in panel.caption.text(), panel.thumbnail.pixmap().width()) == (True, 96)
     drag(panel, [points[4]])
     assert state.selection.tolist() == [4]
-    assert to_pixels(window.viewer.scene.camera.center, state.slide).tolist() == pytest.approx([1008, 112])
+    assert window.canvas.camera.to_pixels(window.viewer.scene.camera.center).tolist() == pytest.approx(
+        [1008, 112]
+    )
 
     canvas = window.viewer.window._qt_viewer.canvas.native
     below = canvas.rect().center() + QPoint(0, min(canvas.width(), canvas.height()) // 3)
@@ -48,7 +49,9 @@ def test_the_plot_is_linked_to_the_slide_both_ways(window, slide, tmp_path, answ
     drag(panel, [(left, top), (right, top), (right, bottom), (left, bottom)])
     window.settle()
     assert state.selection.tolist() == list(range(18, 30))
-    corner = to_pixels(window.viewer.layers["Selected tiles"].data_to_world((-0.5, -0.5)), state.slide)
+    corner = window.canvas.camera.to_pixels(
+        window.viewer.layers["Selected tiles"].data_to_world((-0.5, -0.5))
+    )
     assert corner.tolist() == pytest.approx([0, 672])
 
     for colouring, expected in [

@@ -27,7 +27,7 @@ def seen_at(desk, x, y):
     """The class whose colour the layer has at a point of the slide."""
     desk.settle(0.15)
     layer = desk.viewer.layers[layers.TISSUE_MAP]
-    row, column = np.rint(layer.world_to_data(layers.to_world((x, y), desk.slides.active.slide))).astype(int)
+    row, column = np.rint(layer.world_to_data(desk.to_world(x, y))).astype(int)
     if not (layer.visible and layer.data.any() and layer.data[row, column, 3]):
         return None
     colour = tuple(layer.data[row, column, :3])
@@ -73,7 +73,7 @@ def test_a_stroke_keeps_its_corners_when_moves_come_faster_than_they_are_drawn(w
     middle = window.gl.rect().center()
     places = [window.on_screen(*corner) - middle for corner in corners]
     if is_transposed:
-        centre = layers.to_pixels(window.viewer.scene.camera.center[-2:][::-1], state.slide)
+        centre = window.canvas.camera.to_pixels(window.viewer.scene.camera.center[-2:][::-1])
         offsets = np.rint((corners - centre) / window.canvas.camera.screen_pixel).astype(int).tolist()
         places = [type(middle)(down, across) for across, down in offsets]
     window.qtbot.mousePress(window.gl, Qt.MouseButton.LeftButton, pos=middle + places[0])
@@ -160,7 +160,7 @@ def test_areas_regions_advice_and_export(window, two, tmp_path, answer):
     window.show("Retrain")
     assert [panel.table.item(0, column).text() for column in (0, 3)] == ["Follicle", "2"]
     panel.regions.setCurrentRow(1)
-    assert layers.to_pixels(window.viewer.scene.camera.center, state.slide) == pytest.approx(
+    assert window.canvas.camera.to_pixels(window.viewer.scene.camera.center) == pytest.approx(
         (336, 336), abs=32
     )
     panel.table.item(1, 0).setCheckState(Qt.CheckState.Checked)
@@ -171,7 +171,7 @@ def test_areas_regions_advice_and_export(window, two, tmp_path, answer):
     window.choose(panel.smallest, 180)
     assert (panel.table.item(0, 3).text(), seen_at(window, 336, 336)) == ("1", "Paracortex")
     window.press(window.retrain.draw.advise)
-    assert layers.to_pixels(window.viewer.scene.camera.center, state.slide)[0] > 6 * TILE
+    assert window.canvas.camera.to_pixels(window.viewer.scene.camera.center)[0] > 6 * TILE
 
     answer("ask_path", tmp_path)
     window.press(panel.export)
