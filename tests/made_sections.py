@@ -3,6 +3,10 @@
 import cv2
 import numpy as np
 
+from napari_lymphoma.analysis.alignment.affine import rotation
+from napari_lymphoma.analysis.alignment.alignment import Alignment
+from napari_lymphoma.analysis.alignment.warp import Warp
+
 WIDTH, HEIGHT = 700, 500
 GLASS = 245
 HE, HAEMATOXYLIN = (0.75, 1.35, 0.55), (0.62, 0.52, 0.2)
@@ -56,3 +60,14 @@ def restained(pixels, degrees=0, flipped=False, zoom=1):
     density = np.log(GLASS / np.maximum(pixels[..., 1], 1).astype(np.float32)) / HE[1]
     cells = 1 + 0.15 * _noise(np.random.default_rng(1000), 1.2, density.shape)
     return placed(_stained(np.maximum(density, 0) ** 1.3 * cells, HAEMATOXYLIN), degrees, flipped, zoom)
+
+
+def made_alignment(seed):
+    """Any turn, flip and zoom after a rough local step over 0 to 1,000, with no pictures behind it."""
+    random = np.random.default_rng(seed)
+    matrix = np.eye(3)
+    matrix[:2, :2] = random.uniform(0.3, 3) * rotation(random.uniform(0, 7), random.random() < 0.5)
+    matrix[:2, 2] = random.uniform(-2000, 2000, 2)
+    # Shifts under a quarter of a cell cannot fold it.
+    warp = Warp(np.zeros(2), 100.0, random.uniform(-20, 20, (9, 11, 2)), random.random((9, 11)) < 0.5)
+    return Alignment(True, matrix, pairs=random.uniform(0, 1000, (seed % 3, 2, 2)), warp=warp)

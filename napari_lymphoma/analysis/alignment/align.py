@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from napari_lymphoma.analysis.alignment.affine import fit_affine, inverted, transformed
 from napari_lymphoma.analysis.alignment.alignment import Alignment
-from napari_lymphoma.analysis.alignment.correcting import corrected, is_contradicted
+from napari_lymphoma.analysis.alignment.correcting import her_placings, is_contradicted, spliced
 from napari_lymphoma.analysis.alignment.local import refine
 from napari_lymphoma.analysis.alignment.pairs import are_enough, checked_pairs, matrix_through, pinned
 from napari_lymphoma.analysis.alignment.pieces import place_pieces, with_pieces
@@ -103,11 +103,17 @@ def _matched(
     placings = place_pieces(fixed, moving, matrix, progress)
     if is_contradicted(fixed, matrix, placings, pairs):
         return None
-    if len(pairs):
-        placings = corrected(fixed, moving, matrix, placings, pairs)
-    warp = Warp.at_rest(np.r_[fixed.corners, pairs[:, 0]])
-    warp = with_pieces(warp, matrix, placings, fixed.size, progress)
-    warp = refine(fixed, moving, matrix, warp, progress)
+    at_rest = Warp.at_rest(np.r_[fixed.corners, pairs[:, 0]])
+    warp = refine(
+        fixed, moving, matrix, with_pieces(at_rest, matrix, placings, fixed.size, progress), progress
+    )
+    if hers := her_placings(fixed, moving, matrix, placings, pairs):
+        others = [each for each in placings if all(each.piece is not her.piece for her in hers)]
+        moved = with_pieces(at_rest, matrix, hers + others, fixed.size, progress)
+        refined = refine(fixed, moving, matrix, moved, progress)
+        # Where the tissue does not bear her pairs out, matching it would only pull the piece away from them.
+        both = spliced(warp, refined if any(her.is_sure for her in hers) else moved, others, hers)
+        warp = refined if both.folds else both
     matrix, warp = _with_best_matrix(fixed, matrix, warp)
     if len(pairs):
         warp = pinned(warp, matrix, pairs, PAIR_REACH * fixed.size, fixed.size)

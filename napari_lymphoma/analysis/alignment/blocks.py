@@ -30,7 +30,7 @@ class Matches:
 
 
 def match_blocks(fixed: Section, moving: np.ndarray, places: np.ndarray, pixel: float) -> Matches:
-    """A match, good or bad, for each block with tissue on both. `moving` is its picture at FIXED's `places`."""
+    """A match, good or bad, for each block with tissue on both. `moving` is a picture taken at `places`."""
     picture = fixed.sample(places, pixel)
     one, other = _padded_layers(picture, fixed.by_edges), _padded_layers(moving, fixed.by_edges)
     shared = np.minimum(_tissue_share(picture), _tissue_share(moving))

@@ -1,13 +1,15 @@
 """What the user's pairs say of an automatic alignment: that a piece has strayed, or that all is wrong."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from napari_lymphoma.analysis.alignment.affine import fit_similarity, inverted, transformed, zoom_of
 from napari_lymphoma.analysis.alignment.pairs import are_enough
-from napari_lymphoma.analysis.alignment.pieces import Placing
+from napari_lymphoma.analysis.alignment.pieces import FAINT_SUPPORT, Placing
 from napari_lymphoma.analysis.alignment.section import Section
+from napari_lymphoma.analysis.alignment.warp import Warp
 from napari_lymphoma.analysis.alignment.whole import settle
 
 # Misses, as shares of the section's size.
@@ -47,29 +49,24 @@ def _matrix_of(piece: Section, placings: Sequence[Placing], matrix: np.ndarray) 
 def is_contradicted(
     fixed: Section, matrix: np.ndarray, placings: Sequence[Placing], pairs: np.ndarray
 ) -> bool:
-    """Whether most pairs are far off, leaving aside those that a stray piece explains."""
+    """Whether the pairs are too far off to be met by bending it, or by moving stray pieces."""
     if not len(pairs):
         return False
-    owners, errors = _owners(fixed, pairs), misses(matrix, pairs)
-    found = [
-        n
-        for n, piece in enumerate(fixed.pieces)
-        if piece is _anchor(fixed, placings) or any(each.piece is piece and each.is_sure for each in placings)
-    ]
-    for n in found:
-        errors[owners == n] = misses(_matrix_of(fixed.pieces[n], placings, matrix), pairs[owners == n])
-    is_far = errors > (AGREES if are_enough(pairs) else TOO_FAR_TO_BEND) * fixed.size
-    suspects = set(owners[is_far].tolist())
-    if len(suspects) == 1 and suspects.isdisjoint({-1, found[0]}):
-        return False
-    counts = np.isin(owners, [-1, *found])
-    return bool(2 * is_far[counts].sum() > counts.sum())
+    anchor, owners = _anchor(fixed, placings), _owners(fixed, pairs)
+    is_on_anchor = owners == fixed.pieces.index(anchor)
+    errors = misses(_matrix_of(anchor, placings, matrix), pairs) / fixed.size
+    if (errors[is_on_anchor] > TOO_FAR_TO_BEND).any():
+        return True
+    is_far = errors[is_on_anchor | (owners < 0)] > (AGREES if are_enough(pairs) else TOO_FAR_TO_BEND)
+    return bool(is_far.sum() > len(pairs) / 2)
 
 
-def corrected(
+def her_placings(
     fixed: Section, moving: Section, matrix: np.ndarray, placings: Sequence[Placing], pairs: np.ndarray
 ) -> list[Placing]:
-    """The placings, with each stray piece moved as a whole to where her pairs on it say. Hers come first."""
+    """For each piece that her pairs say has strayed, where it lies as a whole."""
+    if not len(pairs):
+        return []
     owners, hers = _owners(fixed, pairs), []
     anchor = _anchor(fixed, placings)
     for n, piece in enumerate(fixed.pieces):
@@ -81,6 +78,24 @@ def corrected(
         if not 1 / MOST_PIECE_ZOOM < zoom_of(move) < MOST_PIECE_ZOOM:
             move = fit_similarity(own[:, 0].mean(axis=0)[None], targets.mean(axis=0)[None])
         fit = settle(piece, moving, placed @ move)
-        agrees = fit.is_supported and misses(fit.matrix, own).max() <= AGREES * piece.size
-        hers.append(Placing(piece, fit.matrix if agrees else placed @ move))
-    return hers + [each for each in placings if all(each.piece is not her.piece for her in hers)]
+        agrees = fit.support >= FAINT_SUPPORT and misses(fit.matrix, own).max() <= AGREES * piece.size
+        hers.append(Placing(piece, fit.matrix) if agrees else Placing(piece, placed @ move, is_sure=False))
+    return hers
+
+
+def spliced(automatic: Warp, corrected: Warp, others: Sequence[Placing], hers: Sequence[Placing]) -> Warp:
+    """The corrected warp around her pieces, and the automatic one, unchanged, further from them."""
+    if not others:
+        return corrected
+    to_others, to_hers = (
+        automatic.distances(np.concatenate([each.piece.tissue_points(64) for each in group]))
+        for group in (others, hers)
+    )
+    # Pieces that touch hers have to give a little.
+    room = 3 * automatic.step
+    share = np.clip((to_others + room) / (to_others + to_hers + room) * 2 - 0.6, 0, 1)
+    share = share**2 * (3 - 2 * share)
+    shifts = automatic.shifts + share[..., None] * (corrected.shifts - automatic.shifts)
+    return replace(
+        automatic, shifts=shifts, matched=np.where(share > 0.5, corrected.matched, automatic.matched)
+    )

@@ -9,7 +9,7 @@ from napari_lymphoma.analysis.alignment.affine import transformed, zoom_of
 from napari_lymphoma.analysis.alignment.blocks import SIDE, STRIDE, Matches, match_blocks
 from napari_lymphoma.analysis.alignment.section import Section
 from napari_lymphoma.analysis.alignment.warp import Warp
-from napari_lymphoma.analysis.alignment.whole import finest_pixel, shared_size
+from napari_lymphoma.analysis.alignment.whole import CLEAR_LEAD, finest_pixel, shared_size
 from napari_lymphoma.base.progress import Progress, Step
 
 SIZES = (72, 100, 140, 200, 280, 400, 560)
@@ -25,7 +25,7 @@ LEAST_CONFIRMED = 0.1
 """When a smaller share of blocks match, the sections have no finer detail in common."""
 OUTLINE_PASSES = 2
 """The first passes match outlines, which any piece of about the same shape would, so they prove nothing."""
-LEAST_MEAN_LEAD, CLEAR_LEAD = 0.05, 0.2
+LEAST_MEAN_LEAD = 0.05
 
 
 def refine(fixed: Section, moving: Section, matrix: np.ndarray, warp: Warp, progress: Progress) -> Warp:

@@ -26,7 +26,7 @@ class Placing:
     piece: Section
     matrix: np.ndarray
     is_sure: bool = True
-    """False if little but its shape put it there."""
+    """False if little but its shape, or the user's pairs, put it there."""
 
 
 def place_pieces(fixed: Section, moving: Section, matrix: np.ndarray, progress: Progress) -> list[Placing]:

@@ -14,7 +14,7 @@ from napari_lymphoma.analysis.alignment.section import (
 )
 from napari_lymphoma.base.progress import Progress, Step
 from napari_lymphoma.base.threads import map_ahead
-from napari_lymphoma.slides.background import BLACK, channel_range, disc, roughness, survey
+from napari_lymphoma.slides.background import BLACK, DIMMEST_GLASS, channel_range, disc, roughness, survey
 from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.slides.source import Box, glass
 
@@ -34,6 +34,7 @@ def read_section(slide: Slide, progress: Progress) -> Section | None:
         return None
     colour = survey(slide).glass
     bright = float(np.mean(colour) if colour else np.quantile(overview[::4, ::4].mean(axis=2), 0.995))
+    bright = max(bright, DIMMEST_GLASS)
     picture = _picture(overview, bright)
     if not picture[..., TISSUE].any():
         return None
@@ -72,7 +73,7 @@ def _read(slide: Slide, box: Box, step: int, progress: Progress) -> np.ndarray:
 def _picture(pixels: np.ndarray, bright: float) -> np.ndarray:
     grey = cv2.transform(pixels, np.full((1, 3), 1 / 3))
     seen = 1 - _filling(pixels, grey, bright)
-    tissue = _tissue((1 - grey.astype(np.float32) / max(bright, 1)) * seen) * seen
+    tissue = _tissue((1 - grey.astype(np.float32) / bright) * seen) * seen
     # Red light is absorbed by haematoxylin, which every stain has, and hardly by eosin.
     darkness = -np.log((pixels[..., 0].astype(np.float32) + STRAY_LIGHT) / (bright + STRAY_LIGHT))
     return np.asarray(cv2.merge([darkness * seen, seen.astype(np.float32), tissue]))

@@ -112,7 +112,7 @@ def padded_box(mask: np.ndarray) -> tuple[slice, slice]:
 
 
 def _split(tissue: np.ndarray, neck: float) -> np.ndarray:
-    """A number from 1 for each piece. Those that a strand of fat joins are apart, since it hardly holds them."""
+    """A number from 1 for each piece. A narrow neck divides two, since it hardly holds them together."""
     from scipy.ndimage import binary_fill_holes
     from skimage.segmentation import watershed
 

@@ -12,14 +12,17 @@ from napari_lymphoma.analysis.alignment.search import search
 from napari_lymphoma.analysis.alignment.section import SMALLEST_TISSUE, Section
 from napari_lymphoma.base.progress import Progress, Step
 
-LEAST_SUPPORT = 7.0
+LEAST_SUPPORT = 6.5
 """Below this, sections are not aligned. docs/alignment.md gives what unrelated ones reach."""
-PLAIN_SUPPORT = 15.0
+PLAIN_SUPPORT = 10.0
 """With this much, no wider search is made."""
 SETTLING_SIZES = (72, 128)
 """The smaller section's size in each pass, in pixels."""
 TOLERANCE = 2.5
 """In those pixels."""
+CLEAR_LEAD = 0.15
+"""No block counts for more, since a few lone nuclei or fragments can match well by chance."""
+USUAL_BLOCKS = 150
 MOST_STRETCH = 1.5
 TRIALS = 200
 GUESSES = 8
@@ -103,7 +106,9 @@ def settle(fixed: Section, moving: Section, guess: np.ndarray) -> Fit:
         matrix = matrix @ _fitted(agreeing)
     if stretch_of(matrix) > MOST_STRETCH:
         return Fit(guess)
-    return Fit(matrix, float(agreeing.leads.sum()), fixed.by_edges)
+    # Lacy tissue spreads over more blocks, of which more agree by chance.
+    support = np.minimum(agreeing.leads, CLEAR_LEAD).sum() * min(1, (USUAL_BLOCKS / len(matches)) ** 0.5)
+    return Fit(matrix, float(support), fixed.by_edges)
 
 
 def _fitted(matches: Matches) -> np.ndarray:
