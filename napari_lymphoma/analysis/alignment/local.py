@@ -29,6 +29,8 @@ LEAST_MEAN_LEAD = 0.05
 
 
 def refine(fixed: Section, moving: Section, matrix: np.ndarray, warp: Warp, progress: Progress) -> Warp:
+    from scipy.ndimage import binary_fill_holes
+
     finest = max(0.8 * finest_pixel(fixed, moving, matrix), np.sqrt(fixed.extent.prod() / MOST_PIXELS))
     for done, size in enumerate(SIZES):
         progress(Step("Matching the tissue", done, len(SIZES)))
@@ -43,7 +45,8 @@ def refine(fixed: Section, moving: Section, matrix: np.ndarray, warp: Warp, prog
             warp = replace(warp, matched=warp.matched | _well_matched(tried, confirmed, warp, pixel))
             if pixel == finest or len(confirmed) < LEAST_CONFIRMED * len(tried):
                 break
-    return warp
+    # Even tissue has little to match, but its shift is known from the matches all around it.
+    return replace(warp, matched=binary_fill_holes(warp.matched))
 
 
 def _confirmed(matches: Matches, pixel: float) -> Matches:
