@@ -1,4 +1,4 @@
-"""Take the pictures of docs/teaching.md and docs/archive.md, on drawn slides. It needs a display."""
+"""Take the pictures of the manual, on drawn slides. It needs a display."""
 
 import os
 import tempfile
@@ -8,11 +8,13 @@ from pathlib import Path
 
 import napari
 import numpy as np
+import shapely
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication, QWidget
 
 import napari_lymphoma as nl
 from napari_lymphoma.slides import samples, synthetic
+from napari_lymphoma.slides.marks import OUTLINE, RULER
 from napari_lymphoma.viewer.canvas.qt_window import main_window
 from napari_lymphoma.viewer.plugin.assembly import plugin_for
 from napari_lymphoma.viewer.plugin.launch import open_docks
@@ -139,9 +141,42 @@ def tissue_map(folder: Path) -> None:
     viewer.close()
 
 
+def side_by_side(folder: Path) -> None:
+    pixels, compartments = synthetic.draw_node(seed=3)
+    density = 1 - pixels[..., 1:2] / 243
+    turned = np.rot90(243 * (1 - np.clip(density, 0, 1) * (0.85, 0.7, 0.3))).astype(np.uint8)
+    project = nl.open_project(folder / "case", create=True)
+    for stain, section in (("H&E", pixels), ("CD20", turned)):
+        synthetic.write_pyramid(path := folder / f"{stain}.tif", section)
+        project.describe(*project.add([path]), case="drawn", stain=stain)
+    viewer = napari.Viewer()
+    plugin = plugin_for(viewer, project.folder)
+    workspace, _ = plugin.workspace, open_docks(viewer, "Microscope")
+    viewer.window.resize(*WINDOW)
+    plugin.canvas.slides.open(project.slides()[0].identity)
+    wait(workspace)
+    plugin.compare.arranging.add_case()
+    wait(workspace)
+
+    follicles = next(each.geometry for each in compartments if each.label == "Follicle")
+    follicle, stage = shapely.get_parts(follicles)[0], workspace.stage
+    plugin.canvas.camera.show(stage.main.field.centred_on(follicle.centroid.coords[0]))
+    plugin.navigate.objectives.choose(10)
+    outline = shapely.get_coordinates(follicle.exterior)
+    stage.sketched.emit(stage.main, OUTLINE, outline)
+    stage.sketched.emit(stage.main, RULER, outline[[0, len(outline) // 2]])
+    plugin.compare.carrying.carry(*plugin.compare.carrying.offered())
+    wait(workspace)
+    plugin.navigate.measuring.bookmark()
+    workspace.messages.tell("")
+    save(workspace, main_window(viewer), "side-by-side")
+    viewer.close()
+
+
 if __name__ == "__main__":
     PICTURES.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as home:
         os.environ["NAPARI_LYMPHOMA_HOME"] = home
         tissue_map(Path(home))
         archive(Path(home))
+        side_by_side(Path(home))

@@ -13,6 +13,8 @@ from napari_lymphoma.base.files import replacing
 from napari_lymphoma.formats.annotation_files import PREDICTED_BY, qupath_name
 from napari_lymphoma.slides.annotations import Annotation, valid_area
 from napari_lymphoma.slides.grid import merged, polygons
+from napari_lymphoma.slides.marks import FIELD, RULER, Mark
+from napari_lymphoma.slides.slide import Slide
 
 Feature = dict[str, Any]
 
@@ -52,14 +54,26 @@ def result_features(
             yield feature(tile, *style, objectType="tile", measurements=values, metadata=metadata)
 
 
+def _rounded(area: shapely.Geometry) -> shapely.Geometry:
+    """QuPath rounds to hundredths, which can make a valid outline cross itself."""
+    return valid_area(shapely.set_precision(valid_area(area), 0.01))
+
+
+def mark_features(marks: Iterable[Mark], slide: Slide) -> Iterator[Feature]:
+    """With no class, so that they teach nothing if they come back."""
+    for mark in marks:
+        place = mark.fields[slide.identity].footprint if mark.kind == FIELD else mark.geometry
+        name = ": ".join(filter(None, [mark.name, mark.note]))
+        yield feature(place if mark.kind == RULER else _rounded(place), slide.bounds[:2], None, "", name=name)
+
+
 def annotation_features(
     annotations: Iterable[Annotation], origin: tuple[int, ...], colours: Colours | None = None
 ) -> Iterator[Feature]:
     annotations = list(annotations)
     palette = class_colours(sorted({a.label for a in annotations if a.label}), colours)
     for annotation in annotations:
-        # QuPath rounds to hundredths, which can make a valid outline cross itself.
-        area = valid_area(shapely.set_precision(valid_area(annotation.geometry), 0.01))
+        area = _rounded(annotation.geometry)
         named = {"name": annotation.name} if annotation.name else {}
         if not area.is_empty:
             yield feature(area, origin, annotation.label, palette.get(annotation.label or "", ""), **named)

@@ -4,6 +4,7 @@ from typing import Any
 
 from qtpy.QtWidgets import QWidget
 
+from napari_lymphoma.slides.source import Box
 from napari_lymphoma.viewer.state.process import garbage_guard
 from napari_lymphoma.viewer.state.workers import post
 
@@ -70,6 +71,13 @@ def read_in_background(viewer: Any, layer: Any) -> None:
         reading.add_done_callback(lambda _: post(guard.release))
 
     layer.refresh = refresh_later
+
+
+def drawn_part(layer: Any) -> Box:
+    """What a multiscale layer has read of its slide, in level-0 pixels."""
+    to_data, shape = layer._transforms["tile2data"], layer._slice.image.raw.shape[:2]
+    (top, left), (height, width) = to_data.translate, to_data.scale * shape
+    return Box(round(left), round(top), round(width), round(height))
 
 
 def canvas_area(viewer: Any) -> tuple[Any, Any]:

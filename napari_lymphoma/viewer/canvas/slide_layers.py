@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from napari.layers import Image, Layer
+from psygnal import Signal
 
 from napari_lymphoma.project.project import Project
 from napari_lymphoma.project.recent import recent_projects_with
@@ -34,6 +35,9 @@ def _elsewhere(project: Project, slide: Slide) -> str:
 
 
 class SlideLayers:
+    read_changed = Signal()
+    """napari has begun to read a slide, or has drawn what it read."""
+
     def __init__(self, viewer: Any, workspace: Workspace, overlays: Overlays, pins: Pins) -> None:
         self._viewer, self._overlays, self._pins = viewer, overlays, pins
         self._slides, self._catalogue = workspace.slides, workspace.catalogue
@@ -149,6 +153,8 @@ class SlideLayers:
         layer.units = layers.UNITS
         if layer.multiscale and main_window(self._viewer):
             read_in_background(self._viewer, layer)
+            for event in (layer.events.loaded, layer.events.set_data):
+                event.connect(self._on_read)
         selected = list(self._viewer.layers.selection)
         if layer not in self._viewer.layers:
             layer.visible = activate
@@ -158,6 +164,9 @@ class SlideLayers:
             self._viewer.layers.selection = selected
         self._place(state)
         self._slides.add(state, activate)
+
+    def _on_read(self) -> None:
+        self.read_changed.emit()
 
     def _place(self, state: SlideState) -> None:
         self._pins.pin(self._layers[state], layers.placed((0, 0), (1, 1), layers.display_mpp(state.slide)))

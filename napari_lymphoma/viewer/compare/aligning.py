@@ -65,7 +65,7 @@ class Link:
             return "Aligning…"
         if not (self.alignment and self.alignment.aligned):
             return "Not aligned"
-        return "Aligned, with your points" if len(self.alignment.pairs) else "Aligned"
+        return "Aligned by points" if len(self.alignment.pairs) else "Aligned"
 
 
 class Aligning:

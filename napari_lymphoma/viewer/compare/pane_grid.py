@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from qtpy.QtCore import QObject
-from qtpy.QtWidgets import QCheckBox, QGridLayout, QSizePolicy, QWidget
+from qtpy.QtWidgets import QCheckBox, QGridLayout, QLabel, QSizePolicy, QWidget
 
 from napari_lymphoma.viewer.canvas.qt_window import canvas_area, main_window
 from napari_lymphoma.viewer.compare.aligning import Aligning
@@ -15,7 +15,7 @@ from napari_lymphoma.viewer.state.stage import Pane
 from napari_lymphoma.viewer.state.workspace import Workspace
 from napari_lymphoma.viewer.widgets.parts import Follower, Panel, button, one_line, row
 
-UNMATCHED = "Aligned, but not matched here"
+UNMATCHED = "Not matched here"
 WARNING = "color: #ff9040; font-weight: bold"
 HEIGHT = 26
 
@@ -24,7 +24,7 @@ class PaneHeader(Panel):
     def __init__(self, workspace: Workspace, pane: Pane, aligning: Aligning, arranging: Arranging) -> None:
         super().__init__()
         self._stage, self.pane, self._aligning = workspace.stage, pane, aligning
-        self.title, self.status = one_line(), one_line()
+        self.title, self.status = one_line(), QLabel()
         self.overlay = QCheckBox("Overlay")
         self.overlay.clicked.connect(self._on_overlay)
         self.work_here = button(
@@ -33,6 +33,8 @@ class PaneHeader(Panel):
         self.close_pane = button("×", partial(self._stage.remove, pane), "Take it off the screen")
         self.close_pane.setFixedWidth(24)
         self.lay_out(row(self.title, self.status, self.overlay, self.work_here, self.close_pane))
+        self.title.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.title.parent().layout().setStretch(0, 1)
         self.layout().setContentsMargins(2, 0, 2, 0)
         self.setFixedHeight(HEIGHT)
         stage = self._stage

@@ -15,6 +15,7 @@ from napari_lymphoma.viewer.state.stage import Pane
 from napari_lymphoma.viewer.state.workspace import Workspace
 from napari_lymphoma.viewer.widgets.marks_view import MarksView
 from napari_lymphoma.viewer.widgets.painting import (
+    LOW_POWER_SIDE,
     SHADE,
     as_image,
     draw_caption,
@@ -24,7 +25,6 @@ from napari_lymphoma.viewer.widgets.painting import (
 )
 from napari_lymphoma.viewer.widgets.parts import Panel
 
-BACKDROP_SIDE = 1536
 ZOOM_PER_NOTCH = 1.23
 """As on napari's canvas."""
 LARGEST_STEP, SMALLEST_STEP = 1e5, 1e-2
@@ -72,7 +72,7 @@ class PaneView(Panel):
             return
         is_backdrop = bool(is_sharp or not self._backdrop)
         if is_backdrop:
-            field = FieldOfView.around(slide.bounds, BACKDROP_SIDE)
+            field = FieldOfView.around(slide.bounds, LOW_POWER_SIDE)
 
         def work(run: Run) -> np.ndarray:
             slide.overview(run)

@@ -2,6 +2,7 @@
 
 from napari_lymphoma.viewer.canvas.canvas import Canvas
 from napari_lymphoma.viewer.canvas.qt_window import gl_canvas
+from napari_lymphoma.viewer.navigate.backdrop import Backdrop
 from napari_lymphoma.viewer.navigate.measuring import Measuring
 from napari_lymphoma.viewer.navigate.objectives import Objectives
 from napari_lymphoma.viewer.navigate.overview import Overview
@@ -16,5 +17,6 @@ class Navigate:
         self.trace = Trace(workspace)
         self.measuring = Measuring(workspace, canvas)
         if host := gl_canvas(canvas.viewer):
+            self.backdrop = Backdrop(host, workspace, canvas)
             self.marks = MarksView(host, workspace, lambda: workspace.stage.main)
-            self.overview = Overview(host, workspace, canvas.camera, self.trace)
+            self.overview = Overview(host, workspace, canvas.camera, self.trace, self.backdrop)

@@ -1,5 +1,7 @@
 """The tools that measure, and the list of annotations with their notes."""
 
+from pathlib import Path
+
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QHeaderView, QLineEdit, QTreeWidget, QTreeWidgetItem
 
@@ -8,6 +10,7 @@ from napari_lymphoma.viewer.navigate.feature import Navigate
 from napari_lymphoma.viewer.navigate.measuring import KEYS, Listed
 from napari_lymphoma.viewer.navigate.trace import HIGH_POWER
 from napari_lymphoma.viewer.state.workspace import Workspace
+from napari_lymphoma.viewer.widgets import dialogs
 from napari_lymphoma.viewer.widgets.parts import Panel, Tools, button, row, say, text
 
 HINTS = {
@@ -36,14 +39,17 @@ class MeasurePanel(Panel):
         self.list.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         self.note = QLineEdit(placeholderText="Note")
         self.delete = button("Delete", self._delete)
-        self.clear_trace = button("Clear trace", feature.trace.clear)
+        self.clear_trace = button(
+            "Clear trace", feature.trace.clear, f"The green in the overview: seen at {HIGH_POWER}x or more"
+        )
+        self.export = button("To QuPath…", self._export, "The active slide's rulers, outlines and fields")
         self.lay_out(
             row(self.tools, self.bookmark),
             self.hint,
             self.list,
             self.about,
             row(self.note, self.delete),
-            row(text(f"Green in the overview: seen at {HIGH_POWER}x or more."), self.clear_trace),
+            row(self.export, self.clear_trace),
         )
         self.list.itemClicked.connect(self._go_to)
         self.list.currentItemChanged.connect(self._go_to)
@@ -77,6 +83,12 @@ class MeasurePanel(Panel):
     def _delete(self) -> None:
         if self._noted:
             self._measuring.delete(self._noted)
+
+    def _export(self) -> None:
+        state = self._stage.main.state
+        name = f"{Path(state.entry.name).stem} measured.geojson" if state else ""
+        if path := dialogs.ask_path(self, "Save for QuPath", "save", "GeoJSON (*.geojson)", name):
+            self._measuring.export(path)
 
     def _fill(self) -> None:
         """Only if it has changed: the line under the mouse must outlive its own click."""
@@ -116,5 +128,6 @@ class MeasurePanel(Panel):
         say(self.about, self._describe(chosen) if chosen else "")
         for widget in (self.note, self.delete):
             widget.setEnabled(chosen is not None)
+        self.export.setEnabled(bool(self._stage.main.state and self._stage.main.state.marks))
         if not self.note.isModified():
             self.note.setText(chosen.mark.note if chosen else "")

@@ -2,11 +2,14 @@
 
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import shapely
 
+from napari_lymphoma.base.text import counted
+from napari_lymphoma.formats.geojson import mark_features, write_geojson
 from napari_lymphoma.slides.annotations import Annotation
 from napari_lymphoma.slides.marks import FIELD, OUTLINE, RULER, Kind, Mark, next_name, sketched
 from napari_lymphoma.viewer.canvas.canvas import Canvas
@@ -29,7 +32,7 @@ class Listed(NamedTuple):
 class Measuring:
     def __init__(self, workspace: Workspace, canvas: Canvas) -> None:
         self._stage, self._marking, self._labelling = workspace.stage, workspace.marking, workspace.labelling
-        self._messages, self._canvas = workspace.messages, canvas
+        self._messages, self._queue, self._canvas = workspace.messages, workspace.jobs.queue, canvas
         self._stage.sketched.connect(self._on_sketch)
         self._stage.tool_changed.connect(self._put_naparis_tool_down)
         keys, stage, marking = canvas.keys, self._stage, self._marking
@@ -125,6 +128,16 @@ class Measuring:
                 self._marking.edit(state, [replace(mark, note=note)])
         elif note != item.label.name:
             self._labelling.name_label(state, key, note)
+
+    def export(self, path: Path) -> None:
+        if state := self._stage.main.state:
+            marks, slide = state.marks, state.slide
+            self._queue.submit(
+                lambda: write_geojson(path, mark_features(marks, slide)),
+                lambda _: self._messages.tell(
+                    f"Saved {counted(len(marks), 'annotation')} of {slide.name} in {path}."
+                ),
+            )
 
     def delete(self, item: Listed) -> None:
         if item.label:

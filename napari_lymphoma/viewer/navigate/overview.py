@@ -8,13 +8,12 @@ from qtpy.QtCore import QEvent, QObject, QRect, Qt
 from qtpy.QtGui import QColor, QImage, QPainter, QPainterPath
 from qtpy.QtWidgets import QWidget
 
-from napari_lymphoma.analysis.pictures import tissue_picture
 from napari_lymphoma.slides.field import FieldOfView, magnification_text
 from napari_lymphoma.viewer.canvas.camera import Camera
+from napari_lymphoma.viewer.navigate.backdrop import Backdrop
 from napari_lymphoma.viewer.navigate.trace import HIGH_POWER, Trace
 from napari_lymphoma.viewer.state.workspace import Workspace
 from napari_lymphoma.viewer.widgets.painting import (
-    as_image,
     draw_edged,
     draw_picture,
     path_of,
@@ -30,10 +29,12 @@ VIEW_COLOUR, SEEN_COLOUR = "#ff2020", QColor(0, 200, 80, 120)
 
 
 class Overview(Panel):
-    def __init__(self, host: QWidget, workspace: Workspace, camera: Camera, trace: Trace) -> None:
+    def __init__(
+        self, host: QWidget, workspace: Workspace, camera: Camera, trace: Trace, backdrop: Backdrop
+    ) -> None:
         super().__init__(host)
         self._slides, self._camera, self._trace = workspace.slides, camera, trace
-        self._reading = self.own_task(workspace.jobs)
+        self._backdrop = backdrop
         self._picture: tuple[QImage, FieldOfView] | None = None
         self._seen = QPainterPath()
         self.whole: FieldOfView | None = None
@@ -46,10 +47,10 @@ class Overview(Panel):
             "Click the magnification to fold this away."
         )
         host.installEventFilter(self)
-        self.follow(self._read, self._slides.active_changed)
-        self.follow(self._fit, camera.moved)
-        self.follow(self._show_trace, trace.changed)
-        self._read()
+        self.follow(self._take_picture, self._slides.active_changed, backdrop.arrived)
+        self.follow(self._fit, self._slides.active_changed, camera.moved)
+        self.follow(self._show_trace, self._slides.active_changed, trace.changed)
+        self._fit()
 
     @property
     def readout(self) -> str:
@@ -65,23 +66,15 @@ class Overview(Panel):
             self._fit()
         return False
 
-    def _read(self) -> None:
+    def _take_picture(self) -> None:
+        """Shrunk once, since Qt does it coarsely as it draws."""
         self._picture = None
-        self._reading.cancel()
-        if state := self._slides.active:
-            slide, shows = state.slide, FieldOfView.around(state.slide.bounds, 2 * LARGEST)
-
-            def work(run: Any) -> np.ndarray:
-                slide.overview(run)
-                return tissue_picture(slide, shows)
-
-            def done(pixels: np.ndarray) -> None:
-                self._picture = as_image(pixels), shows
-                self.update()
-
-            self._reading.start(work, done)
-        self._show_trace()
-        self._fit()
+        if self._backdrop.picture:
+            image, shows = self._backdrop.picture
+            shows = shows.with_width(round(shows.size[0] * 2 * LARGEST / max(shows.size)))
+            smooth = Qt.AspectRatioMode.IgnoreAspectRatio, Qt.TransformationMode.SmoothTransformation
+            self._picture = image.scaled(*shows.size, *smooth), shows
+        self.update()
 
     def _show_trace(self) -> None:
         state = self._slides.active

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import shapely
-from qtpy.QtCore import QEvent, QObject, QPointF, Qt
+from qtpy.QtCore import QPointF, Qt
 from qtpy.QtGui import QPainter, QPainterPath
 from qtpy.QtWidgets import QWidget
 
@@ -24,7 +24,7 @@ from napari_lymphoma.viewer.widgets.painting import (
     polyline,
     slide_transform,
 )
-from napari_lymphoma.viewer.widgets.parts import Panel
+from napari_lymphoma.viewer.widgets.parts import Sheet
 from napari_lymphoma.viewer.widgets.pointer import Pointer
 
 CHOSEN_COLOUR, CURSOR_COLOUR = "#ffe600", "#ff2020"
@@ -50,28 +50,19 @@ def _ruler(ends: np.ndarray) -> QPainterPath:
     return path
 
 
-class MarksView(Panel):
+class MarksView(Sheet):
     def __init__(self, host: QWidget, workspace: Workspace, pane: Callable[[], Pane]) -> None:
         super().__init__(host)
         self._stage, self._marking, self._pane = workspace.stage, workspace.marking, pane
         self._paths: dict[tuple[int, int], tuple[shapely.Geometry, QPainterPath]] = {}
         self._own_cursor = host.cursor()
         self.pointer = Pointer(host, self._stage, pane)
-        self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
-        self.setStyleSheet("background: transparent; font-size: 9pt")
-        host.installEventFilter(self)
-        self.resize(host.size())
         stage = self._stage
         changes = stage.repainted, stage.panes_changed, stage.moved, workspace.slides.scale_changed
         self.follow(self._refresh, *changes, self.pointer.sketch_changed)
         self.follow(self.pointer.point_again, stage.moved)
         self.follow(self._show_tool, stage.tool_changed)
         self._refresh()
-
-    def eventFilter(self, watched: QObject, event: Any) -> bool:
-        if event.type() == QEvent.Type.Resize:
-            self.resize(event.size())
-        return False
 
     def _show_tool(self) -> None:
         host, cross = self.parent(), Qt.CursorShape.CrossCursor

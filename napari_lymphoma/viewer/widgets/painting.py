@@ -10,6 +10,8 @@ from napari_lymphoma.slides.field import FieldOfView
 
 SHADE = QColor(0, 0, 0, 170)
 PAD = 4
+LOW_POWER_SIDE = 1536
+"""Of the picture of a whole slide that stands in for what has not yet been read."""
 
 
 def as_image(pixels: np.ndarray) -> QImage:

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from magicgui.widgets import Widget
-from qtpy.QtCore import Qt, QTimer
+from qtpy.QtCore import QEvent, QObject, Qt, QTimer
 from qtpy.QtGui import QColor, QIcon, QImage, QPixmap
 from qtpy.QtWidgets import (
     QFrame,
@@ -223,6 +223,22 @@ class Panel(QWidget, Follower):
         layout = QVBoxLayout(self)
         layout.setContentsMargins(4, 4, 4, 4)
         layout.addWidget(column(*parts))
+
+
+class Sheet(Panel):
+    """It lies over the whole of its host, and is clear to the eye and to the mouse."""
+
+    def __init__(self, host: QWidget) -> None:
+        super().__init__(host)
+        self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+        self.setStyleSheet("background: transparent; font-size: 9pt")
+        host.installEventFilter(self)
+        self.resize(host.size())
+
+    def eventFilter(self, watched: QObject, event: Any) -> bool:
+        if event.type() == QEvent.Type.Resize:
+            self.resize(event.size())
+        return False
 
 
 class Tools(QWidget):

@@ -128,7 +128,7 @@ def test_unrelated_slides_say_so_and_points_align_them(desk, sections):
     compare.pairing.finish()
     desk.settle()
     stage.pointed.emit(stage.main, np.array(SPOTS[1]))
-    assert (link.status, pane.cursor) == ("Aligned, with your points", pytest.approx((340, 340), abs=1))
+    assert (link.status, pane.cursor) == ("Aligned by points", pytest.approx((340, 340), abs=1))
     assert len(desk.project.alignments.read(pane.state.identity, stage.main.state.identity).pairs) == 3
 
 

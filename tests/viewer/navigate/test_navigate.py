@@ -1,11 +1,13 @@
+import json
 import threading
 
 import numpy as np
 import pytest
 import shapely
-from helpers import TILE, patchwork, write_tiff
+from helpers import TILE, patchwork, write_scn, write_tiff
 from napari.layers._layer_actions import _duplicate_layer
 from qtpy.QtCore import QPoint, Qt
+from shapely.geometry import shape
 
 from napari_lymphoma.slides.field import Turn
 from napari_lymphoma.slides.marks import OUTLINE, RULER
@@ -58,18 +60,32 @@ def test_objectives_overview_ruler_and_notes_with_real_keys(window, slide):
     assert [mark.name for mark in window.project.marks.read(state.identity)] == ["Ruler 1", "Field 1"]
 
 
-def test_panning_reads_nothing_on_the_gui_thread(window, slide, monkeypatch):
+def test_panning_waits_for_no_read_and_shows_tissue_meanwhile(window, slide, monkeypatch):
     """The window is plain napari's, with its asynchronous setting off."""
     window.open(slide)
-    threads, read = [], Level._read
-    monkeypatch.setattr(
-        Level, "_read", lambda *given: threads.append(threading.current_thread()) or read(*given)
-    )
-    window.plugin.navigate.objectives.choose(40)
-    window.drag((780, 670), (600, 600), (500, 500))
-    window.qtbot.waitUntil(lambda: bool(threads))
+    navigate, camera = window.plugin.navigate, window.canvas.camera
+    navigate.objectives.choose(40)
+    camera.show(camera.field.centred_on((300, 300)))
+    window.settle(0.2)
+    threads, read, may_read = [], Level._read, threading.Event()
+
+    def slowly(*given):
+        threads.append(threading.current_thread())
+        may_read.wait(0 if threads[-1] is threading.main_thread() else 60)
+        return read(*given)
+
+    monkeypatch.setattr(Level, "_read", slowly)
+    camera.show(camera.field.centred_on((900, 900)))
+    try:
+        window.qtbot.waitUntil(lambda: bool(threads) and navigate.backdrop.isVisible())
+        assert shapely.contains_xy(navigate.backdrop.missing, [300, 900], [300, 900]).tolist() == [
+            False,
+            True,
+        ]
+    finally:
+        may_read.set()
     window.settle()
-    assert threading.main_thread() not in threads
+    assert (threading.main_thread() in threads, navigate.backdrop.isVisible()) == (False, False)
     # Her own script still gets true pixels at once.
     layer = window.viewer.layers["slide.tif"]
     assert np.array_equal(layer.data[0][:9, :9], window.slides.active.slide.read(Box(0, 0, 9, 9)).pixels)
@@ -113,6 +129,22 @@ def test_measurements_stay_with_their_slide_and_follow_its_pixel_size(desk, new_
     desk.slides.describe(state, mpp=1)
     desk.close()
     assert sizes(new_desk().open(small[0]))[0] == ("Ruler 1", "5.78 mm")
+
+
+def test_measurements_go_to_qupath_from_the_corner_of_the_scan(desk, tmp_path):
+    desk.open(write_scn(tmp_path / "a.scn", patchwork("FF"), (100, 50)))
+    measuring = desk.plugin.navigate.measuring
+    desk.sketch(RULER, (110, 60), (200, 60))
+    measuring.set_note(measuring.listed()[0], "deposit")
+    measuring.bookmark()
+    measuring.export(tmp_path / "a.geojson")
+    desk.settle()
+    ruler, field = json.loads((tmp_path / "a.geojson").read_text())["features"]
+    assert (ruler["properties"]["name"], ruler["geometry"]["coordinates"]) == (
+        "Ruler 1: deposit",
+        [[10, 10], [100, 10]],
+    )
+    assert shape(field["geometry"]).centroid.coords[0] == pytest.approx((TILE, TILE / 2), abs=0.1)
 
 
 def test_with_no_pixel_size_there_are_no_microns(desk, tmp_path):
