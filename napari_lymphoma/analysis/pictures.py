@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from napari_lymphoma.analysis.tiles.overlay import Colours, legend, overlay_density, overlay_image, rgb
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.analysis.tissue_map.picture import FILL, colours_of, overlay_picture
-from napari_lymphoma.analysis.tissue_map.result import TissueMap
+from napari_lymphoma.analysis.tissue_map.result import UNPAINTED, TissueMap
 from napari_lymphoma.slides.annotations import Annotation
 from napari_lymphoma.slides.field import FieldOfView
 from napari_lymphoma.slides.pyramid import Level
@@ -29,6 +29,7 @@ class Key(NamedTuple):
     caption: str
     colour: str
     alpha: float = 1
+    is_outline: bool = False
 
 
 class Overlay(NamedTuple):
@@ -108,7 +109,8 @@ def tissue_overlay(found: TissueMap, colours: Colours | None = None, fill: float
         image = overlay_picture(found, box, (cells.width, cells.height), colours, fill)
         return _resampled(image, box[:2], step, field, smooth=False, outside=0)
 
-    return Overlay(paint, [Key(name, colour) for name, colour in colours_of(found, colours).items()])
+    keys = [Key(name, colour) for name, colour in colours_of(found, colours).items()]
+    return Overlay(paint, [*keys, Key(f"{UNPAINTED}, not coloured", "#ffffff", 0)])
 
 
 def labels_overlay(labels: Sequence[Annotation], colours: Colours) -> Overlay:
@@ -124,4 +126,6 @@ def labels_overlay(labels: Sequence[Annotation], colours: Colours) -> Overlay:
             cv2.polylines(image, points, False, (*rgb(classes.get(label.label or "", "#ffffff")), 255), width)
         return image
 
-    return Overlay(paint, [Key(f"outlined: labelled {name}", colour) for name, colour in classes.items()])
+    return Overlay(
+        paint, [Key(f"labelled {name}", colour, is_outline=True) for name, colour in classes.items()]
+    )

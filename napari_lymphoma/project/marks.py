@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import shapely
+from pydantic import Field
 from shapely.geometry import shape
 
 from napari_lymphoma.base.files import write_text
 from napari_lymphoma.base.schema import Record
 from napari_lymphoma.project.index import Identity, Index
+from napari_lymphoma.project.labels import COLOUR
 from napari_lymphoma.project.stored import locked, read_json
 from napari_lymphoma.slides.field import FieldOfView
 from napari_lymphoma.slides.marks import FIELD, Kind, Mark
@@ -27,6 +29,7 @@ class _Stored(Record):
     geometry: dict[str, Any]
     note: str
     origin: str
+    colour: str = Field(pattern=f"^{COLOUR}$")
     fields: dict[Identity, FieldOfView]
 
 

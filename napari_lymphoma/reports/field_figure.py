@@ -18,7 +18,7 @@ from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from napari_lymphoma.analysis.pictures import Key, Overlay, field_picture
 from napari_lymphoma.base.progress import Progress, Step, silent
 from napari_lymphoma.slides.field import FieldOfView
-from napari_lymphoma.slides.marks import COLOUR, RULER, Mark, caption_places, scale_bar
+from napari_lymphoma.slides.marks import RULER, Mark, caption_places, scale_bar
 from napari_lymphoma.slides.scale import Scale
 from napari_lymphoma.slides.slide import Slide
 
@@ -75,11 +75,11 @@ def _draw_panel(axes: Axes, panel: Panel, pixels: int) -> None:
         field_picture(panel.slide, field, panel.overlays), extent=(0, width, height, 0), aspect="auto"
     )
     for mark in panel.marks:
-        _draw_lines(axes, field, mark.geometry, COLOUR, "solid")
+        _draw_lines(axes, field, mark.geometry, mark.colour, "solid")
         if mark.kind == RULER:
             ends = field.to_picture(shapely.get_coordinates(mark.geometry))
             axes.plot(
-                *ends.T, "o", markersize=2.5, color=COLOUR, markeredgecolor="black", markeredgewidth=0.4
+                *ends.T, "o", markersize=2.5, color=mark.colour, markeredgecolor="black", markeredgewidth=0.4
             )
     for _, area in panel.frames:
         _draw_lines(axes, field, area, "black", "dashed")
@@ -111,7 +111,12 @@ def _draw_panel(axes: Axes, panel: Panel, pixels: int) -> None:
 
 
 def _add_legend(figure: Figure, keys: list[Key], columns: int, bottom: float) -> None:
-    handles = [Patch(facecolor=(key.colour, key.alpha), edgecolor="grey", linewidth=0.5) for key in keys]
+    handles = [
+        Patch(facecolor="none", edgecolor=key.colour, linewidth=1.5)
+        if key.is_outline
+        else Patch(facecolor=(key.colour, key.alpha), edgecolor="grey", linewidth=0.5)
+        for key in keys
+    ]
     figure.legend(
         handles, [key.caption for key in keys], loc="lower left", ncols=columns, frameon=False,
         fontsize=POINTS, borderaxespad=0, bbox_to_anchor=(GAP, bottom), bbox_transform=figure.dpi_scale_trans,

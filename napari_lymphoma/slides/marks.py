@@ -49,7 +49,7 @@ def size_text(geometry: shapely.Geometry, scale: Scale | None) -> str:
         return length(true.length)
     area, parts = area_text(true.area) if scale else f"{_figure(true.area)} px²", shapely.get_parts(true)
     return (
-        f"{area} in {len(parts)} regions"
+        f"{area} in {len(parts)} pieces"
         if len(parts) > 1
         else f"{area}, {length(greatest_width(true))} across"
     )
@@ -64,6 +64,8 @@ class Mark:
     note: str = ""
     origin: str = ""
     """How it came here, if it was not drawn on this slide. It names no file."""
+    colour: str = COLOUR
+    """A class that is carried keeps its own."""
     fields: dict[str, FieldOfView] = field(default_factory=dict)
     """A bookmark's, by slide. Each of the slides that were side by side keeps a copy of it."""
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -121,8 +123,9 @@ def caption_places(
         if (anchor := _anchor(geometry, field)) is None:
             places.append(None)
             continue
-        lines = np.outer([0, 1, 2, 3, -2, -3, -4], (0, size[1] + 1))
-        tried = np.maximum(np.minimum(anchor + size[1] / 3 + lines, np.subtract(field.size, size)), 0)
+        limit = np.subtract(field.size, size) - (0, 2.5 * size[1])  # The scale bar is at the bottom.
+        lines = np.outer([0, 1, 2, -1, -2, -3], (0, size[1] + 1))
+        tried = np.maximum(np.minimum(np.minimum(anchor + size[1] / 3, limit) + lines, limit), 0)
         boxes = shapely.box(*tried.T, *(tried + size).T)
         clear = next((n for n, box in enumerate(boxes) if not shapely.intersects(box, taken).any()), 0)
         taken.append(boxes[clear])

@@ -78,7 +78,7 @@ def test_magnification(step, text):
         (shapely.box(0, 0, 60, 80), HALF, "1200 µm², 50 µm across"),
         (shapely.box(0, 0, 6000, 8000), HALF, "12 mm², 5 mm across"),
         (shapely.box(0, 0, 60, 80) - shapely.box(10, 10, 30, 30), None, "4400 px², 100 px across"),
-        (shapely.box(0, 0, 20, 20) | shapely.box(50, 0, 70, 20), HALF, "200 µm² in 2 regions"),
+        (shapely.box(0, 0, 20, 20) | shapely.box(50, 0, 70, 20), HALF, "200 µm² in 2 pieces"),
     ],
 )
 def test_sizes(geometry, scale, text):

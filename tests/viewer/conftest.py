@@ -15,6 +15,7 @@ from qtpy.QtWidgets import QApplication
 
 import napari_lymphoma as nl
 from napari_lymphoma.viewer.canvas import layers
+from napari_lymphoma.viewer.compare import aligning
 from napari_lymphoma.viewer.plugin.assembly import plugin_for
 from napari_lymphoma.viewer.plugin.launch import open_docks
 from napari_lymphoma.viewer.plugin.reader import read_layers
@@ -253,6 +254,12 @@ def sections(tmp_path_factory):
         unrelated=write_tiff(folder / "H24-0999 CD3.tif", restained(section(5))[0], mpp=4),
         true=lambda *point: (matrix @ (*point, 1))[:2],
     )
+
+
+@pytest.fixture
+def in_place(monkeypatch):
+    """Every slide is aligned as it lies, for tests that are not of the alignment."""
+    monkeypatch.setattr(aligning, "align", lambda *_: nl.Alignment(True))
 
 
 @pytest.fixture

@@ -142,7 +142,7 @@ class Pathologist:
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2))])
-def test_the_labels_stored_are_the_labels_drawn(project, new_desk, small, seed):
+def test_the_labels_stored_are_the_labels_drawn(project, new_desk, small, in_place, seed):
     she = Pathologist(new_desk, small, seed)
     for _ in range(80):
         she.act()

@@ -125,7 +125,7 @@ class Aligning:
         link = self.links[state]
         link.alignment, link.back = found
         if not link.is_aligned:
-            self._messages.tell(
+            self._messages.complain(
                 f"{self._stage.name_of(state)} is not aligned. {found[0].reason} "
                 "To align it by hand, press Pair points in Microscope, under Side by side."
             )

@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
+from napari_lymphoma.analysis.tissue_map.picture import colours_of
 from napari_lymphoma.analysis.tissue_map.result import TissueMap
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.slides.annotations import valid_area
-from napari_lymphoma.slides.marks import OUTLINE, Mark
+from napari_lymphoma.slides.marks import COLOUR, OUTLINE, Mark
 from napari_lymphoma.viewer.compare.aligning import Aligning, Route
 from napari_lymphoma.viewer.compare.pane_overlays import StoredResults
 from napari_lymphoma.viewer.state.jobs import Run
@@ -29,6 +30,7 @@ class Cargo(NamedTuple):
     name: str
     area: Callable[[], shapely.Geometry]
     """It may be slow."""
+    colour: str
 
 
 def _class_outline(found: TissueMap, name: str) -> shapely.Geometry:
@@ -51,27 +53,38 @@ def _carried(cargo: Cargo, area: shapely.Geometry, target: SlideState, route: Ro
     origin += " Part of it is off this slide." * (inside.area < 0.99 * whole.area)
     # The same each time, so that carrying it again replaces it.
     key = hashlib.sha256(f"{cargo.state.identity} {target.identity} {cargo.key}".encode()).hexdigest()[:32]
-    return Mark(OUTLINE, f"{cargo.name} (carried)", inside, origin=origin, key=key)
+    return Mark(OUTLINE, f"{cargo.name} (carried)", inside, origin=origin, colour=cargo.colour, key=key)
 
 
 class Carrying:
     def __init__(self, workspace: Workspace, aligning: Aligning, results: StoredResults) -> None:
         self._stage, self._marking, self._messages = workspace.stage, workspace.marking, workspace.messages
-        self._aligning, self._results = aligning, results
+        self._aligning, self._results, self._catalogue = aligning, results, workspace.catalogue
         self.task = workspace.jobs.task()
 
     def offered(self) -> list[Cargo]:
         found = []
         for state in self._stage.states:
             for mark in (mark for mark in state.marks if mark.kind == OUTLINE and not mark.origin):
-                found.append(Cargo(state, mark.key, mark.name, partial(getattr, mark, "geometry")))
+                found.append(
+                    Cargo(state, mark.key, mark.name, partial(getattr, mark, "geometry"), mark.colour)
+                )
             if tissue := self._results.tissue_map(state):
-                for name in tissue.classes:
-                    found.append(Cargo(state, f"map {name}", name, partial(_class_outline, tissue, name)))
+                for name, colour in colours_of(tissue, self._catalogue.map_classes).items():
+                    found.append(
+                        Cargo(state, f"map {name}", name, partial(_class_outline, tissue, name), colour)
+                    )
             for name in dict.fromkeys(label.label for label in state.labels if label.label):
+                colour = self._catalogue.classes.get(name, COLOUR)
                 areas = [label.geometry for label in state.labels if label.label == name]
                 found.append(
-                    Cargo(state, f"labels {name}", f"Labels of {name}", partial(shapely.union_all, areas))
+                    Cargo(
+                        state,
+                        f"labels {name}",
+                        f"Labels of {name}",
+                        partial(shapely.union_all, areas),
+                        colour,
+                    )
                 )
         return found
 

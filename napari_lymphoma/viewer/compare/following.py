@@ -33,6 +33,12 @@ def moved_alike(field: FieldOfView, before: FieldOfView, after: FieldOfView) -> 
     return FieldOfView.at(centre, to_own @ after.axes, field.size)
 
 
+def kept_on(slide: Slide, field: FieldOfView) -> FieldOfView:
+    """A slide that only follows along must not be led out of sight."""
+    x, y, width, height = slide.bounds
+    return field.centred_on(np.clip(field.centre, (x, y), (x + width, y + height)))
+
+
 class Following:
     changed = Signal()
 
@@ -71,6 +77,9 @@ class Following:
         if len(self._stage.panes) == 1:
             self._is_together = True
         self._lead(self._stage.main, None)
+        for pane in self._stage.panes if self._stage.tool == POINT else ():
+            if pane.state and pane.field:  # A wrong alignment may have left it far from its tissue.
+                self.place(pane, kept_on(pane.state.slide, pane.field))
 
     def bring_along(self, placed: list[Pane]) -> None:
         """Those that are not `placed` go to where the first is."""
@@ -90,7 +99,7 @@ class Following:
             if route := self._aligning.route(leader.state, pane.state):
                 self.place(pane, aligned_field(leader.field, leader.state.slide, pane.state.slide, route))
             elif before:
-                self.place(pane, moved_alike(pane.field, before, leader.field))
+                self.place(pane, kept_on(pane.state.slide, moved_alike(pane.field, before, leader.field)))
 
     def _mirror(self, source: Pane, place: np.ndarray | None) -> None:
         """Only where the slides are aligned: elsewhere it would point at other tissue."""

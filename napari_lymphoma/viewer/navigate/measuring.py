@@ -38,7 +38,7 @@ class Measuring:
         keys, stage, marking = canvas.keys, self._stage, self._marking
         for tool in (RULER, OUTLINE):
             keys.bind(KEYS[tool], partial(self.toggle, tool), self._has_the_letters)
-        keys.bind(KEYS[FIELD], self.bookmark, lambda: stage.main.state)
+        keys.bind(KEYS[FIELD], self.bookmark, lambda: stage.main.state, while_typing=True)
         keys.bind("Esc", partial(stage.use, ""), lambda: stage.tool)
         keys.bind("Ctrl+Z", marking.undo, lambda: self._has_the_letters() and marking.can_undo())
         for key in ("Ctrl+Y", "Ctrl+Shift+Z"):

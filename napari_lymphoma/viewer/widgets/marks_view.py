@@ -11,7 +11,7 @@ from qtpy.QtGui import QPainter, QPainterPath
 from qtpy.QtWidgets import QWidget
 
 from napari_lymphoma.slides.field import FieldOfView
-from napari_lymphoma.slides.marks import COLOUR, FIELD, RULER, Mark, caption_places, size_text, sketched
+from napari_lymphoma.slides.marks import FIELD, RULER, Mark, caption_places, size_text, sketched
 from napari_lymphoma.viewer.state.slides import SlideState
 from napari_lymphoma.viewer.state.stage import Pane
 from napari_lymphoma.viewer.state.workspace import Workspace
@@ -27,7 +27,7 @@ from napari_lymphoma.viewer.widgets.painting import (
 from napari_lymphoma.viewer.widgets.parts import Sheet
 from napari_lymphoma.viewer.widgets.pointer import Pointer
 
-CHOSEN_COLOUR, CURSOR_COLOUR = "#ffe600", "#ff2020"
+SKETCH_COLOUR, CURSOR_COLOUR = "#ffe600", "#ff2020"
 MOST_EDGED = 3000
 """Vertices. Qt draws a wide line far more slowly than a thin one."""
 TICK, CURSOR_GAP, CURSOR_ARM = 6, 4, 14
@@ -88,7 +88,7 @@ class MarksView(Sheet):
             if len(sketch := self.pointer.sketch) > 1:
                 points, is_ruler = field.to_picture(sketch), self._stage.tool == RULER
                 path = _ruler(points) if is_ruler else path_of(shapely.LineString([*points, points[0]]))
-                draw_edged(painter, path, CHOSEN_COLOUR, 2)
+                draw_edged(painter, path, SKETCH_COLOUR, 2)
                 size = size_text(sketched(self._stage.tool, np.array(sketch)), state.slide.scale)
                 draw_caption(painter, points[-1] + 2 * TICK, size, field.size)
             for number, point in enumerate(self._stage.points.get(state, ()), 1):
@@ -111,9 +111,11 @@ class MarksView(Sheet):
                 draw_caption(painter, place, caption, field.size)
 
     def _draw_mark(self, painter: QPainter, field: FieldOfView, mark: Mark, known: dict[Any, Any]) -> None:
-        colour = CHOSEN_COLOUR if mark.key == self._marking.chosen else COLOUR
+        colour, width = mark.colour, 3.5 if mark.key == self._marking.chosen else 1.5
         if mark.kind == RULER:
-            draw_edged(painter, _ruler(field.to_picture(shapely.get_coordinates(mark.geometry))), colour, 2)
+            draw_edged(
+                painter, _ruler(field.to_picture(shapely.get_coordinates(mark.geometry))), colour, width
+            )
             return
         # A carried class has too many vertices to thin out for every frame, so once for each doubling.
         key = id(mark.geometry), (octave := math.floor(math.log2(field.step)))
@@ -124,7 +126,7 @@ class MarksView(Sheet):
         path = self._paths[key][1]
         painter.setTransform(slide_transform(field))
         if path.elementCount() <= MOST_EDGED:
-            draw_edged(painter, path, colour, 2)
+            draw_edged(painter, path, colour, width)
         else:
             painter.strokePath(path, pen(colour, 1))
         painter.resetTransform()
@@ -134,5 +136,5 @@ class MarksView(Sheet):
             at = field.to_picture(point)
             path = _cross(at, 0, TICK)
             path.addEllipse(QPointF(*at), TICK, TICK)
-            draw_edged(painter, path, CHOSEN_COLOUR, 1)
+            draw_edged(painter, path, SKETCH_COLOUR, 1)
             draw_caption(painter, at + 2 * TICK, str(number), field.size)

@@ -5,7 +5,6 @@ from helpers import TILE, TWO_STROKES, patchwork, write_tiff
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtWidgets import QApplication
 
-from napari_lymphoma.analysis.alignment.alignment import Alignment
 from napari_lymphoma.slides.marks import OUTLINE, RULER
 from napari_lymphoma.viewer.compare import aligning
 from napari_lymphoma.viewer.state.purpose import MAP_TISSUE
@@ -13,12 +12,6 @@ from napari_lymphoma.viewer.state.stage import POINT
 
 LEFT = Qt.MouseButton.LeftButton
 SPOTS = (150, 150), (320, 330), (570, 230)
-
-
-@pytest.fixture
-def in_place(monkeypatch):
-    """Every slide is aligned as it lies, for tests that are not of the alignment."""
-    monkeypatch.setattr(aligning, "align", lambda *_: Alignment(True, np.eye(3)))
 
 
 def spot(pane, point):

@@ -46,7 +46,7 @@ def test_a_figure_is_the_view_with_a_legend_and_no_name(desk, small, tmp_path, m
     assert ("one of the slides" in desk.errors[-1], small[2].read_bytes()) == (True, before)
 
 
-def test_slides_with_no_case_are_joined_for_one_report(desk, small, tmp_path, answer, qtbot):
+def test_slides_with_no_case_are_joined_for_one_report(desk, small, tmp_path, answer, qtbot, in_place):
     desk.open(small[0])
     desk.beside(small[1])
     qtbot.addWidget(panel := ReportPanel(desk.workspace, desk.plugin.reporting))
