@@ -2,9 +2,9 @@
 
 python benchmarks/alignment.py DATA serial [--pairs he-cd31 ...] [--angles 12]
 python benchmarks/alignment.py DATA nodes
-python benchmarks/alignment.py DATA unrelated [--set design] [--count 100]
+python benchmarks/alignment.py DATA unrelated [--set design] [--count 150]
 
-DATA is the folder of real images. The design saw the lymph nodes, he-cd31 and the `design` set.
+DATA is the folder of real images. docs/alignment.md says which of them the design saw.
 """
 
 import argparse
@@ -20,7 +20,7 @@ from PIL import Image
 import napari_lymphoma as nl
 from napari_lymphoma.analysis.alignment.affine import transformed
 from napari_lymphoma.analysis.alignment.reading import read_section
-from napari_lymphoma.analysis.alignment.whole import LEAST_SUPPORT, fit_whole
+from napari_lymphoma.analysis.alignment.whole import Fit, fit_whole
 from napari_lymphoma.base.progress import silent
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -39,9 +39,10 @@ def aligned(fixed: np.ndarray, moving: np.ndarray) -> nl.Alignment:
     return nl.align(nl.Slide.from_array(fixed), nl.Slide.from_array(moving))
 
 
-def support(fixed: np.ndarray, moving: np.ndarray) -> float:
+def whole_fit(fixed: np.ndarray, moving: np.ndarray, stated_zoom: float | None) -> Fit:
+    """The step that decides whether they are aligned."""
     one, other = (read_section(nl.Slide.from_array(pixels), silent) for pixels in (fixed, moving))
-    return fit_whole(one, other, None, silent).support if one and other else 0
+    return fit_whole(one, other, stated_zoom, silent) if one and other else Fit(np.eye(3))
 
 
 def landmark_errors(
@@ -62,8 +63,8 @@ def landmark_errors(
     return whole, local
 
 
-def serial(data: Path, pairs: list[str], angles: int) -> None:
-    random = np.random.default_rng(0)
+def serial(data: Path, pairs: list[str], angles: int, seed: int) -> None:
+    random = np.random.default_rng(seed)
     for pair in pairs:
         turns = (np.arange(angles) + random.random(angles)) * 360 / angles
         errors = np.array(
@@ -131,14 +132,16 @@ def _as_node(pixels: np.ndarray) -> np.ndarray:
     ).astype(np.uint8)
 
 
-def unrelated_pairs(data: Path, half: int, count: int) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    """The two halves share no case, no file and no seed."""
-    random = np.random.default_rng(half)
+def unrelated_pairs(
+    data: Path, half: int, count: int, seed: int
+) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """The two halves share no case, no file and no drawing."""
+    random = np.random.default_rng([half, seed])
     cases = {name: _cases(data / name)[half::2] for name in FIELDS}
     for n in range(count):
         if n % 5 == 4:
-            seed = 10_000 * (half + 1) + 2 * n
-            yield "drawn nodes", section(seed), restained(section(seed + 1), random.uniform(0, 360))[0]
+            drawing = 10_000 * (2 * seed + half + 1) + 2 * n
+            yield "drawn nodes", section(drawing), restained(section(drawing + 1), random.uniform(0, 360))[0]
             continue
         name, form = FIELDS[n % 5], ("as they are", "turned on white", "cut round")[n % 3]
         chosen = [cases[name][each] for each in random.choice(len(cases[name]), 2, replace=False)]
@@ -148,14 +151,14 @@ def unrelated_pairs(data: Path, half: int, count: int) -> Iterator[tuple[str, np
         yield f"{name}, {form}", *(map(_as_node, fields) if form == "cut round" else fields)
 
 
-def unrelated(data: Path, half: int, count: int) -> None:
-    found = sorted((support(one, other), kind) for kind, one, other in unrelated_pairs(data, half, count))
-    print(
-        f"{sum(value >= LEAST_SUPPORT for value, _ in found)} of {count} aligned, which takes {LEAST_SUPPORT}"
-    )
-    print(f"Median support {found[count // 2][0]:.1f}; the highest:")
-    for value, kind in found[:-6:-1]:
-        print(f"  {value:.1f} {kind}")
+def unrelated(data: Path, half: int, count: int, seed: int) -> None:
+    pairs = enumerate(unrelated_pairs(data, half, count, seed))
+    found = [(whole_fit(one, other, 1 if n % 2 else None), kind) for n, (kind, one, other) in pairs]
+    found.sort(key=lambda each: each[0].support)
+    print(f"{sum(fit.is_convincing for fit, _ in found)} of {count} aligned")
+    print(f"Median support {found[count // 2][0].support:.1f}; the highest:")
+    for fit, kind in found[:-6:-1]:
+        print(f"  {fit.support:.1f}, with a rival of {fit.rival:.1f}: {kind}")
 
 
 def main() -> None:
@@ -167,14 +170,15 @@ def main() -> None:
     parser.add_argument("--pairs", nargs="+", default=["he-cd31", "he-ki67", "cd31-ki67"])
     parser.add_argument("--angles", type=int, default=12)
     parser.add_argument("--set", choices=["design", "test"], default="test")
-    parser.add_argument("--count", type=int, default=100)
+    parser.add_argument("--count", type=int, default=150)
+    parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     if options.what == "serial":
-        serial(options.data, options.pairs, options.angles)
+        serial(options.data, options.pairs, options.angles, options.seed)
     elif options.what == "nodes":
         nodes(options.data)
     else:
-        unrelated(options.data, int(options.set == "test"), options.count)
+        unrelated(options.data, int(options.set == "test"), options.count, options.seed)
 
 
 if __name__ == "__main__":

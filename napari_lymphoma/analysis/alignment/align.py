@@ -88,7 +88,7 @@ def _supported_fits(
     fixed: Section, moving: Section, stated_zoom: float | None, pairs: np.ndarray, progress: Progress
 ) -> Iterator[Fit]:
     """What the search finds, and then what is found by starting from her pairs."""
-    if (fit := fit_whole(fixed, moving, stated_zoom, progress)).is_supported:
+    if (fit := fit_whole(fixed, moving, stated_zoom, progress)).is_convincing:
         yield fit
     if are_enough(pairs) and (fit := settle(fixed, moving, matrix_through(pairs))).is_supported:
         yield fit
@@ -104,13 +104,12 @@ def _matched(
     if is_contradicted(fixed, matrix, placings, pairs):
         return None
     at_rest = Warp.at_rest(np.r_[fixed.corners, pairs[:, 0]])
-    warp = refine(
-        fixed, moving, matrix, with_pieces(at_rest, matrix, placings, fixed.size, progress), progress
-    )
+    rough = with_pieces(at_rest, matrix, placings, fixed.size, progress)
+    warp = refine(fixed, moving, matrix, rough, placings, progress)
     if hers := her_placings(fixed, moving, matrix, placings, pairs):
         others = [each for each in placings if all(each.piece is not her.piece for her in hers)]
         moved = with_pieces(at_rest, matrix, hers + others, fixed.size, progress)
-        refined = refine(fixed, moving, matrix, moved, progress)
+        refined = refine(fixed, moving, matrix, moved, hers + others, progress)
         # Where the tissue does not bear her pairs out, matching it would only pull the piece away from them.
         both = spliced(warp, refined if any(her.is_sure for her in hers) else moved, others, hers)
         warp = refined if both.folds else both

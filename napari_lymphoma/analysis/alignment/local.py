@@ -1,5 +1,6 @@
 """The local step: blocks are matched ever more finely, and each pass bends the map a little."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import cv2
@@ -7,6 +8,7 @@ import numpy as np
 
 from napari_lymphoma.analysis.alignment.affine import transformed, zoom_of
 from napari_lymphoma.analysis.alignment.blocks import SIDE, STRIDE, Matches, match_blocks
+from napari_lymphoma.analysis.alignment.pieces import Placing
 from napari_lymphoma.analysis.alignment.section import Section
 from napari_lymphoma.analysis.alignment.warp import Warp
 from napari_lymphoma.analysis.alignment.whole import CLEAR_LEAD, finest_pixel, shared_size
@@ -24,13 +26,18 @@ LEAST_AGREEMENT = 0.3
 LEAST_CONFIRMED = 0.1
 """When a smaller share of blocks match, the sections have no finer detail in common."""
 OUTLINE_PASSES = 2
-"""The first passes match outlines, which any piece of about the same shape would, so they prove nothing."""
+"""These match any piece of about the same shape, so they count only on one that was surely found."""
 LEAST_MEAN_LEAD = 0.05
 
 
-def refine(fixed: Section, moving: Section, matrix: np.ndarray, warp: Warp, progress: Progress) -> Warp:
-    from scipy.ndimage import binary_fill_holes
-
+def refine(
+    fixed: Section,
+    moving: Section,
+    matrix: np.ndarray,
+    warp: Warp,
+    placings: Sequence[Placing],
+    progress: Progress,
+) -> Warp:
     finest = max(0.8 * finest_pixel(fixed, moving, matrix), np.sqrt(fixed.extent.prod() / MOST_PIXELS))
     for done, size in enumerate(SIZES):
         progress(Step("Matching the tissue", done, len(SIZES)))
@@ -41,12 +48,19 @@ def refine(fixed: Section, moving: Section, matrix: np.ndarray, warp: Warp, prog
         confirmed = _confirmed(tried, pixel)
         bent = warp.after(_smoothed(confirmed, warp, pixel))
         warp = warp if bent.folds else bent
-        if done >= OUTLINE_PASSES:
-            warp = replace(warp, matched=warp.matched | _well_matched(tried, confirmed, warp, pixel))
-            if pixel == finest or len(confirmed) < LEAST_CONFIRMED * len(tried):
-                break
-    # Even tissue has little to match, but its shift is known from the matches all around it.
-    return replace(warp, matched=binary_fill_holes(warp.matched))
+        if done < OUTLINE_PASSES:
+            confirmed = _on_sure_pieces(confirmed, placings)
+        warp = replace(warp, matched=warp.matched | _well_matched(tried, confirmed, warp, pixel))
+        if done >= OUTLINE_PASSES and (pixel == finest or len(confirmed) < LEAST_CONFIRMED * len(tried)):
+            break
+    return warp
+
+
+def _on_sure_pieces(matches: Matches, placings: Sequence[Placing]) -> Matches:
+    is_on = np.zeros(len(matches), bool)
+    for each in placings:
+        is_on |= each.is_sure & each.piece.is_tissue(matches.points)
+    return matches[is_on]
 
 
 def _confirmed(matches: Matches, pixel: float) -> Matches:

@@ -17,6 +17,7 @@ THUMBNAIL = 48
 LARGEST_CANVAS = 320
 TURNS = 60
 COARSEST = 3.0
+SAME_GUESS = 0.12
 
 
 class Guess(NamedTuple):
@@ -40,15 +41,19 @@ def search(
             guesses += _best_shifts(fixed, moving, zoom, flips)
         else:
             guesses += [Guess(s, inverted(m)) for s, m in _best_shifts(moving, fixed, 1 / zoom, flips)]
-    probes = fixed.middle + fixed.size / 2 * np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])
     kept: list[np.ndarray] = []
     for _, matrix in sorted(guesses, key=lambda guess: -guess.score):
-        gaps = (np.linalg.norm(transformed(matrix - other, probes), axis=1).max() for other in kept)
-        if all(gap > 0.12 * fixed.size * zoom_of(matrix) for gap in gaps):
+        if all(gap(fixed, matrix, other) > SAME_GUESS for other in kept):
             kept.append(matrix)
         if len(kept) == count:
             break
     return kept
+
+
+def gap(fixed: Section, one: np.ndarray, other: np.ndarray) -> float:
+    """How far apart two matrices put the section, as a share of its size."""
+    probes = fixed.middle + fixed.size / 2 * np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])
+    return float(np.linalg.norm(transformed(one - other, probes), axis=1).max() / (fixed.size * zoom_of(one)))
 
 
 def _thumbnail(section: Section, places: np.ndarray, pixel: float) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The whole-section step: guesses are settled by block matching, and the best supported is kept."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,12 +9,14 @@ import numpy as np
 
 from napari_lymphoma.analysis.alignment.affine import fit_affine, inverted, stretch_of, transformed, zoom_of
 from napari_lymphoma.analysis.alignment.blocks import Matches, match_blocks
-from napari_lymphoma.analysis.alignment.search import search
+from napari_lymphoma.analysis.alignment.search import gap, search
 from napari_lymphoma.analysis.alignment.section import SMALLEST_TISSUE, Section
 from napari_lymphoma.base.progress import Progress, Step
 
 LEAST_SUPPORT = 6.5
-"""Below this, sections are not aligned. docs/alignment.md gives what unrelated ones reach."""
+"""Enough by itself. docs/alignment.md gives what unrelated sections reach."""
+MODEST_SUPPORT, CLEAR_MARGIN = 4.5, 2.5
+"""Enough for a whole section, if it is this many times its rival's."""
 PLAIN_SUPPORT = 10.0
 """With this much, no wider search is made."""
 SETTLING_SIZES = (72, 128)
@@ -24,6 +27,7 @@ CLEAR_LEAD = 0.15
 """No block counts for more, since a few lone nuclei or fragments can match well by chance."""
 USUAL_BLOCKS = 150
 MOST_STRETCH = 1.5
+ANOTHER_PLACE = 0.25
 TRIALS = 200
 GUESSES = 8
 ZOOM_STEP = 1.1
@@ -32,19 +36,25 @@ ZOOM_STEP = 1.1
 class Fit(NamedTuple):
     matrix: np.ndarray
     support: float = 0
-    """The summed leads of the blocks that agree with the matrix."""
+    """The summed, capped leads of the blocks that agree with the matrix."""
     by_edges: bool = False
+    rival: float = math.inf
+    """The support for the best guess at another place, which shows what chance gives on this tissue."""
 
     @property
     def is_supported(self) -> bool:
         return self.support >= LEAST_SUPPORT
+
+    @property
+    def is_convincing(self) -> bool:
+        return self.is_supported or self.support >= max(MODEST_SUPPORT, CLEAR_MARGIN * self.rival)
 
 
 def fit_whole(fixed: Section, moving: Section, stated_zoom: float | None, progress: Progress) -> Fit:
     best = Fit(np.eye(3))
     for one, other, zooms in _attempts(fixed, moving, stated_zoom):
         fit = best_of(one, other, search(one, other, zooms, GUESSES, progress), progress)
-        best = max(best, fit, key=lambda each: each.support)
+        best = max(best, fit, key=lambda each: (each.is_convincing, each.support))
         if best.support >= PLAIN_SUPPORT:
             break
     return best
@@ -72,11 +82,17 @@ def _attempts(
 
 
 def best_of(fixed: Section, moving: Section, guesses: Iterable[np.ndarray], progress: Progress) -> Fit:
-    best = Fit(np.eye(3))
+    fits = [Fit(np.eye(3))]
     for guess in guesses:
         progress(Step("Turning the section"))
-        best = max(best, settle(fixed, moving, guess), key=lambda each: each.support)
-    return best
+        fits.append(settle(fixed, moving, guess))
+    best = max(fits, key=lambda each: each.support)
+    # A guess that was far off has not come to rest yet.
+    best = max(
+        best, settle(fixed, moving, best.matrix) if best.support else best, key=lambda each: each.support
+    )
+    rivals = (each.support for each in fits if gap(fixed, best.matrix, each.matrix) > ANOTHER_PLACE)
+    return best._replace(rival=max(rivals, default=0))
 
 
 def shared_size(fixed: Section, moving: Section, matrix: np.ndarray) -> float:
