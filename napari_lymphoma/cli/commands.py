@@ -251,6 +251,8 @@ def align(fixed: Path, moving: Path, out: Path) -> None:
 
 
 def report(folder: Path, case: str, out: Path, anonymous: bool) -> None:
+    if out.suffix[1:].isalpha() and out.suffix.lower() not in (".pdf", ".html"):
+        raise LymphomaError(f"A report cannot be a {out.suffix} file; give a .pdf or an .html.")
     _check_writable(out.parent)
     with Bars() as bars:
         notes = api.write_case_report(api.open_project(folder), case, out, anonymous=anonymous, progress=bars)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import shapely
+from shapely import affinity
 
 from napari_lymphoma.analysis.tiles.overlay import Colours, class_colours, legend, rgb
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
@@ -64,7 +65,12 @@ def mark_features(marks: Iterable[Mark], slide: Slide) -> Iterator[Feature]:
     for mark in marks:
         place = mark.fields[slide.identity].footprint if mark.kind == FIELD else mark.geometry
         name = ": ".join(filter(None, [mark.name, mark.note]))
-        yield feature(place if mark.kind == RULER else _rounded(place), slide.bounds[:2], None, "", name=name)
+        sizes = {}
+        if scale := slide.scale:
+            true = affinity.scale(place, scale.x, scale.y)
+            sizes = {"Length µm": true.length} if mark.kind == RULER else {"Area µm^2": true.area}
+        place = place if mark.kind == RULER else _rounded(place)
+        yield feature(place, slide.bounds[:2], None, "", name=name, measurements=sizes)
 
 
 def annotation_features(

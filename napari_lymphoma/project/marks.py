@@ -29,6 +29,7 @@ class _Stored(Record):
     geometry: dict[str, Any]
     note: str
     origin: str
+    source: str
     colour: str = Field(pattern=f"^{COLOUR}$")
     fields: dict[Identity, FieldOfView]
 

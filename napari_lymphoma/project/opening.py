@@ -16,7 +16,7 @@ from napari_lymphoma.project.project import Project
 from napari_lymphoma.project.stored import DAMAGE
 from napari_lymphoma.project.training_data import DIAGNOSES
 
-FOLDERS = ("slides", "models", "features", "tissue-maps")
+FOLDERS = ("alignments", "slides", "models", "features", "tissue-maps")
 FILES = ("classes.json", "store.json")
 UNFINISHED = shutil.ignore_patterns(".*.part")
 

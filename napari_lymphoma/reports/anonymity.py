@@ -3,15 +3,27 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
 from pathlib import PurePath
 
-from napari_lymphoma.formats.archive.names import RUN, STAINS, is_short
+from napari_lymphoma.formats.archive.names import NO_STAIN, RUN, STAINS, is_short
 from napari_lymphoma.project.index import Entry
+from napari_lymphoma.slides.opening import SUFFIXES
 
 LEFT_OUT = "[left out]"
 LETTER = r"[^\W\d_]"
 # Not within a run of letters or of digits: H24-0173 is not in H24-01730.
 EDGE = rf"(?!(?<={LETTER}){LETTER})(?!(?<=\d)\d)"
+SHORTEST_NUMBER, SHORTEST_WORD = 4, 3
+NO_UNIT = r"(?![.,]\d|\s?(?:[µμumc]m|px|%|cells|nuclei)(?![^\W\d²]))"
+ORDINARY = "case|patient|left|right|biopsy|core|the|and"
+# Whether or not the project knows them: an accession number, a slide's file, and a path.
+UNKNOWN = (
+    r"(?-i:[A-Z]{1,3}) ?\d{2}[-/_.]\d{3,}",
+    rf"[\w.&+-]+(?:{'|'.join(map(re.escape, SUFFIXES))})",
+    r"(?<!\S)(?:[a-z]:\\|\\\\|~?/(?=[^\s/]+/))\S+",
+)
 
 
 def _pattern(name: str) -> str:
@@ -20,12 +32,16 @@ def _pattern(name: str) -> str:
     return r"[\W_]{0,3}".join(f"0*{run.lstrip('0') or 0}" if run.isdecimal() else run for run in runs)
 
 
+def _is_ordinary(word: str) -> bool:
+    """A stain, or a word such as node or level."""
+    return any(re.fullmatch(each, word, re.IGNORECASE) for each in (*STAINS, NO_STAIN.pattern, ORDINARY))
+
+
 def _names(entry: Entry) -> Iterator[str]:
     """A file that is called only by its stain, or by its diagnosis, names no one."""
     yield from filter(None, (entry.case, entry.patient))
     stem = PurePath(entry.name).stem
-    is_stain = any(re.fullmatch(stain, stem, re.IGNORECASE) for stain in STAINS)
-    if not is_stain and stem.casefold() not in {
+    if not _is_ordinary(stem) and stem.casefold() not in {
         (fact or "").casefold() for fact in (entry.stain, entry.diagnosis)
     }:
         yield stem
@@ -42,12 +58,26 @@ def _unmistakable(entry: Entry) -> Iterator[str]:
 
 
 def _possible(entry: Entry, is_own: bool) -> Iterator[str]:
-    """Of the report's own case, the words of a name too: a surname, or an accession number."""
+    """The parts of a name too, since people leave off a prefix, or write only the surname."""
+    said = {word.casefold() for fact in (entry.stain, entry.diagnosis) for word in RUN.findall(fact or "")}
     for name in _names(entry):
-        is_persons = is_own and name in (entry.case, entry.patient)
-        for word in [name, *re.split(r"[\s,_]+", name) * is_persons]:
-            if not is_short(word) or (is_own and word.isalpha() and len(word) > 1):
-                yield _pattern(word)
+        if not is_short(name) or (is_own and name.isalpha() and len(name) > 1):
+            yield _pattern(name)
+        runs = RUN.findall(unicodedata.normalize("NFC", name))
+        for n, run in enumerate(runs):
+            if run.isdecimal() and len(run) >= SHORTEST_NUMBER:
+                # With any prefix and year before it; and never a measurement.
+                yield from (
+                    _pattern(" ".join(runs[first : n + 1])) + NO_UNIT for first in range(max(n - 2, 0), n + 1)
+                )
+            elif (
+                run.isalpha()
+                and len(run) >= SHORTEST_WORD
+                and run.casefold() not in said
+                and not _is_ordinary(run)
+            ):
+                # Another case's word is taken for a name only with its capital.
+                yield run if is_own else f"(?-i:{run.title()}|{run.upper()})"
 
 
 def _any_of(patterns: Iterable[str]) -> re.Pattern[str]:
@@ -62,6 +92,7 @@ class Anonymity:
         sure = [pattern for entry in project for pattern in _unmistakable(entry)]
         self._sure = _any_of(sure)
         self._possible = _any_of([*sure, *(p for entry in project for p in _possible(entry, entry in own))])
+        self._unknown = _any_of(UNKNOWN if project else ())
 
     def anywhere(self, text: str) -> str:
         """For the report's own sentences, which can quote a file or a class."""
@@ -69,4 +100,8 @@ class Anonymity:
 
     def typed(self, text: str) -> str:
         """For what the user has typed, where a word that may be a name is taken for one."""
-        return self._possible.sub(LEFT_OUT, unicodedata.normalize("NFC", text))
+        text = unicodedata.normalize("NFC", text)
+        spans = [found.span() for names in (self._possible, self._unknown) for found in names.finditer(text)]
+        is_name = [any(start <= n < end for start, end in spans) for n in range(len(text))]
+        runs = groupby(zip(is_name, text, strict=True), key=itemgetter(0))
+        return "".join(LEFT_OUT if hidden else "".join(each for _, each in run) for hidden, run in runs)

@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import PurePath
 
 from napari_lymphoma.analysis.tiles.case_answer import CaseAnswer
 from napari_lymphoma.analysis.tiles.overlay import Colours
@@ -56,7 +57,11 @@ def find_case(project: Project, given: str | Entry | Slide) -> Case:
         identity = project.entry(given).identity
         return next(case for case in cases if any(entry.identity == identity for entry in case.slides))
     found = [case for case in cases if (case.name or "").casefold() == given.strip().casefold() and case.name]
-    found = found or [case for case in cases if any(entry.name == given for entry in case.slides)]
+    found = found or [
+        case
+        for case in cases
+        if any(given in (entry.name, PurePath(entry.name).stem) for entry in case.slides)
+    ]
     if len(found) > 1:
         raise LymphomaError(f"{len(found)} cases have a slide called {given}; give the case's name.")
     if not found:

@@ -1,5 +1,6 @@
 """The report of a case: its slides, the user's fields, notes and measurements, and what models made of it."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -49,8 +50,13 @@ class _Writer:
         return [replace(mark, name=self._hide(mark.name)) for mark in each.marks if mark.kind != FIELD]
 
     def _bookmarks(self) -> list[Mark]:
-        """Each once, though every slide of it has a copy."""
-        return list({m.key: m for each in self._slides for m in each.marks if m.kind == FIELD}.values())
+        """Each once, though every slide of it has a copy. Two slides may each have a Field 1."""
+        found = {m.key: (m, each) for each in self._slides[::-1] for m in each.marks if m.kind == FIELD}
+        names = Counter(mark.name for mark, _ in found.values())
+        return [
+            replace(mark, name=self._hide(mark.name) + f" ({self._name(each)})" * (names[mark.name] > 1))
+            for mark, each in sorted(found.values(), key=lambda pair: self._slides.index(pair[1]))
+        ]
 
     def title(self) -> str:
         case = self._contents.case
@@ -70,7 +76,9 @@ class _Writer:
         for each in self._slides:
             if (result := each.result) and result.model_identity not in pooled:
                 yield Text(
-                    " ".join([f"The model, on {self._name(each)}:", result.answer, *result.cautions]),
+                    " ".join(
+                        [f"The model, on {self._name(each)}:", evidence.answer_of(result), *result.cautions]
+                    ),
                     "answer",
                 )
         if not any(each.result or each.entry.answers for each in self._slides):
@@ -84,14 +92,13 @@ class _Writer:
             note = " ".join(filter(None, [self._hide(each.entry.note), OUT_OF_DATE * each.is_out_of_date]))
             rows.append([self._name(each), *[each.entry.name] * (not self._is_anonymous), scale, note])
             if each.slide and each.slide.description.problem != NO_PIXELS:
-                frames = [
-                    (m.name, m.fields[each.entry.identity].footprint) for m in each.marks if m.kind == FIELD
-                ]
+                own = each.entry.identity
+                frames = [(m.name, m.fields[own].footprint) for m in self._bookmarks() if own in m.fields]
                 panels.append(evidence.whole_slide(each.slide, title=self._name(each), frames=frames))
         yield Table(rows, ["Slide", *["File"] * (not self._is_anonymous), "Pixel size", "Note"])
         for first in range(0, len(panels), 2):
             self._progress(Step("Drawing the slides", first, len(panels)))
-            yield evidence.picture(panels[first : first + 2], "The slides as scanned")
+            yield evidence.picture(panels[first : first + 2], "The slides as scanned", min(len(panels), 2))
 
     def _measurements(self) -> Iterator[Draft]:
         rows = [
@@ -123,23 +130,28 @@ class _Writer:
         plain, drawn = [], []
         for each in self._slides:
             if (field := mark.fields.get(identity := each.entry.identity)) and each.slide:
-                title = f"{self._name(each)}, {mark.size(identity, each.slide.scale)}"
+                title = ", ".join(
+                    [self._name(each), mark.size(identity, each.slide.scale), *field.turn.words]
+                )
                 marks = [m for m in self._measured(each) if m.geometry.intersects(field.footprint)]
                 plain.append(panel := Panel(each.slide, field, title))
                 # One overlay at a time, since two sets of colours cannot be read through each other.
                 overlays = [[overlay] for overlay in self._overlays(each, field)] or [[]] * bool(marks)
                 drawn += [
                     panel._replace(
-                        title=f"{title}, {'with overlay' if one else 'measured'}", overlays=one, marks=marks
+                        title=f"{self._name(each)}, {'with overlay' if one else 'measured'}",
+                        overlays=one,
+                        marks=marks,
                     )
                     for one in overlays
                 ]
         yield Text(mark.name, "subheading")
-        if mark.note:
-            yield Text(self._hide(mark.note))
+        if mark.note or (mark.origin and len(plain) > 1):
+            yield Text(" ".join([self._hide(mark.note), mark.origin * (len(plain) > 1)]).strip())
+        columns = 3 if len(plain) == 3 else 2
         for panels in [plain + drawn] if len(plain) == 1 else [plain, drawn]:
-            for first in range(0, len(panels), 2):
-                yield evidence.picture(panels[first : first + 2], mark.name)
+            for first in range(0, len(panels), columns):
+                yield evidence.picture(panels[first : first + columns], mark.name, columns)
 
     def _fields(self) -> Iterator[Draft]:
         for done, mark in enumerate(bookmarks := self._bookmarks()):
@@ -222,13 +234,15 @@ def write_case_report(
     ['Wrote report.pdf, with 1 slide.']
     """
     found, paths = find_case(project, case), report_paths(Path(path))
-    if folder := next((each for each in paths if each.is_dir()), None):
+    if folder := next((each for each in (Path(path), *paths) if each.is_dir()), None):
         raise LymphomaError(f"{folder} is a folder; give the report a file name.")
     with ExitStack() as files:
         contents = read_case(project, found, files, device, progress)
         names = Anonymity(found.slides, project.slides()) if anonymous else None
         document = _Writer(contents, names, device, progress).document()
     notes = contents.notes
+    if names and names.typed(Path(path).name) != Path(path).name:
+        notes.append("The report's own file name still has a name in it; rename it before you share it.")
     for each in paths:
         progress(Step("Writing the report"))
         if each.suffix.lower() == ".pdf":

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from napari_lymphoma.analysis.pictures import Overlay, diagnosis_overlay, result_overlay, tissue_overlay
 from napari_lymphoma.analysis.tiles import review
-from napari_lymphoma.analysis.tiles.findings import UNFAMILIAR_MEANS
+from napari_lymphoma.analysis.tiles.findings import TEACH_IT, UNFAMILIAR_MEANS
 from napari_lymphoma.analysis.tiles.heatmap import blended, stream_heatmaps
 from napari_lymphoma.analysis.tiles.overlay import ATTENTION_MEANS, Colours, attention_image, legend
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
@@ -17,6 +17,7 @@ from napari_lymphoma.reports.document import Draft, Drawing, Table, Text
 from napari_lymphoma.reports.field_figure import GAP, PAGE_WIDTH, POINTS, Panel, field_figure
 from napari_lymphoma.reports.tissue_figure import FILL
 from napari_lymphoma.slides.field import FieldOfView
+from napari_lymphoma.slides.grid import merged
 from napari_lymphoma.slides.scale import Scale
 from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.slides.source import Box
@@ -27,8 +28,14 @@ TILE_SIDE, TILES_ACROSS = 224, 3
 NO_DIAGNOSIS = "A tissue map says where each kind of tissue is. It gives no diagnosis."
 
 
-def picture(panels: Sequence[Panel], description: str) -> Drawing:
-    return Drawing(field_figure(panels, tallest=TALLEST, dpi=DPI), description)
+def answer_of(result: TileMap) -> str:
+    """A report's reader has no dock to go to."""
+    return result.answer.replace(TEACH_IT, "")
+
+
+def picture(panels: Sequence[Panel], description: str, columns: int = 0) -> Drawing:
+    figure = field_figure(panels, tallest=TALLEST, dpi=DPI, columns=columns or len(panels))
+    return Drawing(figure, description)
 
 
 def whole_slide(slide: Slide, scale: Scale | None = None, **drawn: object) -> Panel:
@@ -72,16 +79,18 @@ def diagnosis_parts(
 ) -> list[Draft]:
     """Without the model there are no typical tiles."""
     details = [UNFAMILIAR_MEANS] * (result.call == "unfamiliar") + result.details + result.cautions
-    parts: list[Draft] = [Text(result.answer, "answer"), Text(" ".join(dict.fromkeys(details)))]
+    parts: list[Draft] = [Text(answer_of(result), "answer"), Text(" ".join(dict.fromkeys(details)))]
     scale = result.about.scale
+    frames = [] if result.about.complete else [("Analysed", merged(result.boxes))]
     if result.about.has_places and not (result.is_judged | result.is_guessed).any():
         parts.append(
             picture(
-                [whole_slide(slide, scale, title="As scanned: the model colours none of it")], "The slide"
+                [whole_slide(slide, scale, title="As scanned: the model colours none of it", frames=frames)],
+                "The slide",
             )
         )
     elif result.about.has_places:
-        frames = [("", region.box.polygon) for region in result.findings.regions[:1]]
+        frames += [("", region.box.polygon) for region in result.findings.regions[:1]]
         parts.append(
             _beside_plain(slide, scale, diagnosis_overlay(result, colours), "The model's map", frames=frames)
         )

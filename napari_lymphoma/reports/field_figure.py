@@ -134,7 +134,6 @@ def field_figure(
     progress: Progress = silent,
 ) -> Figure:
     """`width` is the figure's and `tallest` a panel's, in inches. The slide is read afresh at that size."""
-    columns = min(columns, len(panels))
     rows = math.ceil(len(panels) / columns)
     cell = (width - GAP) / columns - GAP
     shapes = [panel.field.size[1] / panel.field.size[0] for panel in panels]

@@ -36,6 +36,12 @@ class Turn(NamedTuple):
         cos, sin = math.cos(math.radians(self.degrees)), math.sin(math.radians(self.degrees))
         return np.array([[cos, -sin], [sin, cos]]).round(15) * (-1 if self.is_flipped else 1, 1)
 
+    @property
+    def words(self) -> list[str]:
+        """For a caption; none if it is as scanned."""
+        degrees = round(self.degrees) % 360
+        return [f"{degrees}°"] * bool(degrees) + ["flipped"] * self.is_flipped
+
 
 @dataclass(frozen=True)
 class FieldOfView:
@@ -70,6 +76,10 @@ class FieldOfView:
     def axes(self) -> np.ndarray:
         """An offset in the picture -> one on the slide."""
         return np.column_stack([self.across, self.down])
+
+    @property
+    def turn(self) -> Turn:
+        return Turn.of(np.linalg.inv(self.axes))
 
     @property
     def step(self) -> float:

@@ -63,7 +63,9 @@ class Mark:
     """In level-0 pixels. A bookmark has none: see `fields`."""
     note: str = ""
     origin: str = ""
-    """How it came here, if it was not drawn on this slide. It names no file."""
+    """What must be said of how it was made, such as that it was carried. It names no file."""
+    source: str = ""
+    """The identity of the slide that it was carried from."""
     colour: str = COLOUR
     """A class that is carried keeps its own."""
     fields: dict[str, FieldOfView] = field(default_factory=dict)

@@ -7,6 +7,7 @@ import shapely
 
 import napari_lymphoma as nl
 from napari_lymphoma.analysis.alignment.alignment import Alignment
+from napari_lymphoma.project.opening import copy_project
 from napari_lymphoma.slides.field import FieldOfView, Turn
 from napari_lymphoma.slides.marks import FIELD, OUTLINE, RULER, Mark
 
@@ -68,6 +69,7 @@ def test_an_alignment_serves_both_ways_and_leaves_with_its_slide(pair):
     project.marks.edit(
         one, [mark := Mark(FIELD, "F", shapely.Polygon(), fields=dict.fromkeys(pair[1:], FIELD_OF_VIEW))]
     )
+    assert copy_project(project, project.folder.parent / "copy").alignments.read(one, other).aligned
     project.remove(other)
     project.marks.edit(one, [replace(mark, note="later")])
     assert (project.alignments.read(one, other), project.slide_folder(other).exists()) == (None, False)

@@ -120,12 +120,19 @@ def test_names_are_left_out_of_pictures_too():
 @pytest.mark.parametrize(
     ("facts", "typed", "left"),
     [
-        ({"case": "H24-0173"}, "H240173, h24/173A and H24-01730", "#, #A and H24-01730"),
+        ({"case": "H24-0173"}, "H240173, h24/173A and H24-01730", "#, #A and #"),
         ({"case": "12"}, "12 mm in case 12, not case 12.5", "12 mm in case #, not case 12.5"),
         ({"case": "Li", "patient": "889900"}, "Mrs Li (889900) is like this", "Mrs # (#) is like this"),
         ({"name": "Jones B2.svs"}, "see jones_b2 and Jones B2.svs", "see # and #"),
         ({"name": "CD20.svs"}, "CD20 is on CD20.svs", "CD20 is on #"),
         ({"name": "FL.svs", "diagnosis": "FL"}, "FL", "FL"),
+        ({"case": "H24-01735"}, "24-01735, 01735, case 1735; 1735 µm, 17350", "#, #, case #; 1735 µm, 17350"),
+        ({"name": "S23-9981_Okafor_HE.svs"}, "as okafor 9981, on the HE", "as # #, on the HE"),
+        (
+            {},
+            "A1_CK.tif in /mnt/smith/x or C:\\Smith, 3/4, AE1/AE3 and CD20/3",
+            "# in # or # 3/4, AE1/AE3 and CD20/3",
+        ),
         ({"case": "(*)"}, "any case at all", "any case at all"),
     ],
 )

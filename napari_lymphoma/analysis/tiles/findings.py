@@ -13,6 +13,7 @@ from napari_lymphoma.training.stains import stain_key
 
 GUESS_LABEL = "Guesses on unfamiliar tissue, shown on request: they are not evidence."
 MET = "The model was taught on this image, so its answer here is no test of it."
+TEACH_IT = " until you teach it your own cases in Retrain"
 UNFAMILIAR_MEANS = "Unfamiliar does not mean benign, and it does not mean malignant."
 UNFAMILIAR_IN_SHORT = "Unfamiliar"
 NEAR_TIE = 0.1
@@ -123,8 +124,8 @@ class Findings:
                     "offers no subtype; to teach it, label some of the uncoloured tissue in Retrain."
                 )
             return (
-                "This tissue is unfamiliar: the model was taught nothing like it, and offers no subtype "
-                "until you teach it your own cases in Retrain."
+                "This tissue is unfamiliar: the model was taught nothing like it, and offers no subtype"
+                f"{TEACH_IT}."
             )
         if call == EXCLUDED or probabilities is None:
             cause = "every tile was excluded for its quality" if self._by_area else "there is only fat here"

@@ -7,7 +7,9 @@ from napari_lymphoma.viewer.canvas import layers
 from napari_lymphoma.viewer.canvas.overlays import Overlays
 from napari_lymphoma.viewer.state.slides import OpenSlides
 
-LINE = 72
+LONGEST_LINE, SHORTEST_LINE, LETTER_PIXELS = 72, 24, 7.5
+OVERVIEW_ROOM = 220
+"""Screen pixels, at the right."""
 STYLE = {"box": True, "position": "top_left", "font_size": 9}
 
 
@@ -19,6 +21,7 @@ class Cautions:
         overlays.visibility_changed.connect(self._write)
         viewer.layers.events.inserted.connect(self._on_inserted)
         viewer.layers.events.removed.connect(self._write)
+        viewer.canvas.events.size.connect(self._write)
 
     def _on_inserted(self, event: Any) -> None:
         if layers.CAUTIONS in event.value.metadata:
@@ -34,7 +37,9 @@ class Cautions:
         return list(filter(None, dict.fromkeys(own + dropped)))
 
     def _write(self) -> None:
-        text = "\n".join(textwrap.fill(line, LINE) for line in self._lines())
+        letters = (self._viewer.canvas.size[1] - OVERVIEW_ROOM) / LETTER_PIXELS
+        width = int(min(max(letters, SHORTEST_LINE), LONGEST_LINE))
+        text = "\n".join(textwrap.fill(line, width) for line in self._lines())
         if text != self._written:  # The overlay is shared with other plugins, so it is otherwise left alone.
             self._written, overlay = text, self._viewer.canvas.overlays.text
             overlay.update({"text": text, "visible": bool(text), **STYLE})

@@ -29,6 +29,12 @@ def napari_panels(viewer: Any) -> list[Any]:
     return [qt_viewer.dockLayerControls, qt_viewer.dockLayerList]
 
 
+def is_in_napari_panel(viewer: Any) -> bool:
+    """Whether the keys are with the layer list or the layer controls."""
+    focused = main_window(viewer).focusWidget()
+    return bool(focused) and any(panel.isAncestorOf(focused) for panel in napari_panels(viewer))
+
+
 def take_slices_safely(viewer: Any) -> None:
     """Have napari's slicing thread hand its pixels over without touching Qt.
 

@@ -10,6 +10,7 @@ from psygnal import Signal
 
 from napari_lymphoma.analysis.alignment.align import align
 from napari_lymphoma.analysis.alignment.alignment import Alignment
+from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.viewer.state.jobs import Run, Task
 from napari_lymphoma.viewer.state.slides import SlideState
 from napari_lymphoma.viewer.state.workspace import Workspace
@@ -72,6 +73,7 @@ class Aligning:
     changed = Signal()
     aligned = Signal()
     """An alignment has arrived."""
+    corrected = Signal(SlideState)
 
     def __init__(self, workspace: Workspace) -> None:
         self._stage, self._jobs, self._messages = workspace.stage, workspace.jobs, workspace.messages
@@ -91,9 +93,10 @@ class Aligning:
                 self.links[state] = link = Link(self._jobs.task(urgent=True))
                 link.task.changed.connect(self._announce)
                 self._start(state, None)
-        self.changed.emit()
+        self._announce()
 
     def _announce(self) -> None:
+        self._stage.unaligned = {state for state, link in self.links.items() if not link.is_aligned}
         self.changed.emit()
 
     def _retry(self) -> None:
@@ -111,17 +114,22 @@ class Aligning:
         assert self.first
         fixed, moving, store = self.first.slide, state.slide, state.project.alignments
 
+        was_aligned = self.links[state].is_aligned
+
         def work(run: Run) -> tuple[Alignment, Alignment]:
             found = store.read(fixed.identity, moving.identity) if pairs is None else None
             if found is None:
                 found = align(fixed, moving, pairs if pairs is not None and len(pairs) else None, run)
+                if was_aligned and not found.aligned and len(found.pairs):
+                    raise LymphomaError(f"{found.reason} The alignment is as it was.")
                 if not run.cancelled.is_set():
                     store.keep(fixed.identity, moving.identity, found)
+            found.backward(found.forward([(0, 0)]))  # This builds an index, off the GUI thread.
             return found, found.inverse()
 
-        self.links[state].task.start(work, partial(self._arrive, state))
+        self.links[state].task.start(work, partial(self._arrive, state, pairs is not None))
 
-    def _arrive(self, state: SlideState, found: tuple[Alignment, Alignment]) -> None:
+    def _arrive(self, state: SlideState, is_correction: bool, found: tuple[Alignment, Alignment]) -> None:
         link = self.links[state]
         link.alignment, link.back = found
         if not link.is_aligned:
@@ -129,7 +137,11 @@ class Aligning:
                 f"{self._stage.name_of(state)} is not aligned. {found[0].reason} "
                 "To align it by hand, press Pair points in Microscope, under Side by side."
             )
+        elif is_correction and len(found[0].pairs):
+            self._messages.tell("Aligned by your points. To take them back: Pair points, Clear, then Align.")
         self.aligned.emit()
+        if is_correction:
+            self.corrected.emit(state)
 
     def route(self, source: SlideState | None, target: SlideState | None) -> Route | None:
         """None unless both are aligned."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from os.path import commonprefix
 
 from napari_lymphoma.project.index import Entry
 from napari_lymphoma.slides.field import FieldOfView
@@ -39,12 +40,15 @@ class Arranging:
         return [entry for entry in self._catalogue.entries.values() if entry.identity not in shown]
 
     def candidates(self) -> list[Entry]:
-        """Those of the case, then those that are open, then the rest of the project."""
+        """The likeliest first: those of the case, and then those with no case whose names are most alike."""
         of_the_case = {entry.identity for entry in self.of_the_case()}
-        return sorted(
-            self._absent(),
-            key=lambda each: (each.identity not in of_the_case, not self._slides.find(each.identity)),
-        )
+        name = self._slides.active.entry.name if self._slides.active else ""
+
+        def unlikeness(entry: Entry) -> tuple[bool, bool, int, bool]:
+            shared, is_open = len(commonprefix([name, entry.name])), self._slides.find(entry.identity)
+            return entry.identity not in of_the_case, entry.case is not None, -shared, not is_open
+
+        return sorted(self._absent(), key=unlikeness)
 
     def _add(self, state: SlideState, shows_overlay: bool = True) -> None:
         main = self._stage.main

@@ -20,6 +20,7 @@ from napari_lymphoma.viewer.state.jobs import Run
 from napari_lymphoma.viewer.state.slides import SlideState
 from napari_lymphoma.viewer.state.workspace import Workspace
 
+STALE = "Carried under an alignment that has since been corrected, so it may lie on other tissue."
 MOST_CHECKED, LEAST_MATCHED = 2000, 0.8
 """Vertices, and the share of them that must lie on matched tissue."""
 
@@ -31,6 +32,10 @@ class Cargo(NamedTuple):
     area: Callable[[], shapely.Geometry]
     """It may be slow."""
     colour: str
+
+    def key_on(self, target: SlideState) -> str:
+        """The same each time, so that carrying it again replaces it."""
+        return hashlib.sha256(f"{self.state.identity} {target.identity} {self.key}".encode()).hexdigest()[:32]
 
 
 def _class_outline(found: TissueMap, name: str) -> shapely.Geometry:
@@ -51,16 +56,23 @@ def _carried(cargo: Cargo, area: shapely.Geometry, target: SlideState, route: Ro
         np.mean(is_matched) < LEAST_MATCHED
     )
     origin += " Part of it is off this slide." * (inside.area < 0.99 * whole.area)
-    # The same each time, so that carrying it again replaces it.
-    key = hashlib.sha256(f"{cargo.state.identity} {target.identity} {cargo.key}".encode()).hexdigest()[:32]
-    return Mark(OUTLINE, f"{cargo.name} (carried)", inside, origin=origin, colour=cargo.colour, key=key)
+    name, key = f"{cargo.name} (carried)", cargo.key_on(target)
+    return Mark(
+        OUTLINE, name, inside, origin=origin, source=cargo.state.identity, colour=cargo.colour, key=key
+    )
+
+
+def _as_she_named_it(mark: Mark, state: SlideState) -> Mark:
+    old = next((each for each in state.marks if each.key == mark.key), mark)
+    return replace(mark, name=old.name, note=old.note)
 
 
 class Carrying:
     def __init__(self, workspace: Workspace, aligning: Aligning, results: StoredResults) -> None:
         self._stage, self._marking, self._messages = workspace.stage, workspace.marking, workspace.messages
         self._aligning, self._results, self._catalogue = aligning, results, workspace.catalogue
-        self.task = workspace.jobs.task()
+        self.task, self._again = workspace.jobs.task(), workspace.jobs.task()
+        aligning.corrected.connect(self._carry_again)
 
     def offered(self) -> list[Cargo]:
         found = []
@@ -106,8 +118,7 @@ class Carrying:
             ]
             for state, mark in marks.items():
                 if mark:
-                    note = next((old.note for old in state.marks if old.key == mark.key), "")
-                    self._marking.edit(state, [replace(mark, note=note)])
+                    self._marking.edit(state, [_as_she_named_it(mark, state)])
                     self._marking.choose(mark.key)
                     news.append(f"{cargo.name} is now on {names[state]}. {mark.origin.partition('one. ')[2]}")
                 else:
@@ -116,3 +127,28 @@ class Carrying:
             self._messages.tell(" ".join(map(str.strip, news)), error=not any(marks.values()))
 
         self.task.start(work, done)
+
+    def _carry_again(self, corrected: SlideState) -> None:
+        """What was carried is marked as out of date, and stays so if its source is gone."""
+        in_view, offered, jobs = {state.identity for state in self._stage.states}, self.offered(), []
+        for target in self._stage.states:
+            for mark in target.marks:
+                is_affected = mark.source in in_view and corrected.identity in (mark.source, target.identity)
+                if is_affected:
+                    self._marking.edit(target, [replace(mark, origin=STALE)])
+                cargo = next((each for each in offered if each.key_on(target) == mark.key), None)
+                route = self._aligning.route(cargo.state, target) if cargo else None
+                if cargo and route and (is_affected or mark.origin == STALE):
+                    jobs.append((cargo, target, route))
+        self._marking.forget_steps()  # Undo would bring back the old place, with no warning.
+
+        def work(run: Run) -> list[tuple[SlideState, Mark | None]]:
+            return [(target, _carried(cargo, cargo.area(), target, route)) for cargo, target, route in jobs]
+
+        def done(marks: list[tuple[SlideState, Mark | None]]) -> None:
+            for target, mark in marks:
+                if mark and any(each.key == mark.key for each in target.marks):
+                    self._marking.edit(target, [_as_she_named_it(mark, target)])
+                    self._marking.forget_steps()
+
+        self._again.start(work, done)

@@ -46,6 +46,8 @@ class Following:
         self._stage, self._camera, self._aligning = stage, camera, aligning
         self._is_placing = False
         self._is_together = True
+        self._held: list[Pane] = []
+        """At a bookmark's fields, where an alignment that arrives later must leave them."""
         stage.moved.connect(self._on_move)
         stage.pointed.connect(self._mirror)
         for signal in (aligning.aligned, stage.panes_changed, stage.tool_changed):
@@ -57,7 +59,7 @@ class Following:
         return self._is_together and self._stage.tool != POINT
 
     def set_together(self, is_together: bool) -> None:
-        self._is_together = is_together
+        self._is_together, self._held = is_together, []
         self.gather()
         self.changed.emit()
 
@@ -76,18 +78,21 @@ class Following:
         """Bring the aligned panes to the place that the canvas is at."""
         if len(self._stage.panes) == 1:
             self._is_together = True
-        self._lead(self._stage.main, None)
+        self._held = [] if self._stage.tool == POINT else self._held
+        self._lead(self._stage.main, None, self._held)
         for pane in self._stage.panes if self._stage.tool == POINT else ():
             if pane.state and pane.field:  # A wrong alignment may have left it far from its tissue.
                 self.place(pane, kept_on(pane.state.slide, pane.field))
 
     def bring_along(self, placed: list[Pane]) -> None:
         """Those that are not `placed` go to where the first is."""
+        self._held = placed
         self._lead(placed[0], None, placed)
 
     def _on_move(self, leader: Pane, before: FieldOfView | None) -> None:
         # A pane that has only been resized, or has just been led, must not lead back.
         if not self._is_placing and before and leader.field and not before.is_near(leader.field, 0.05):
+            self._held = []
             self._lead(leader, before)
 
     def _lead(self, leader: Pane, before: FieldOfView | None, placed: Sequence[Pane] = ()) -> None:

@@ -21,13 +21,14 @@ AT_REST = (
     f"{KEYS[RULER]} is the ruler, {KEYS[OUTLINE]} an outline and {KEYS[FIELD]} a bookmark. "
     "No model learns from these."
 )
-MOST_LISTED = 500
+MOST_LISTED, WIDEST_COLUMN = 500, 95
 
 
 class MeasurePanel(Panel):
     def __init__(self, workspace: Workspace, feature: Navigate) -> None:
         super().__init__()
         self._stage, self._marking, self._measuring = workspace.stage, workspace.marking, feature.measuring
+        self._catalogue = workspace.catalogue
         self._items: list[Listed] = []
         self._noted: Listed | None = None
         self._shown: object = None
@@ -35,10 +36,12 @@ class MeasurePanel(Panel):
         self.bookmark = button("Bookmark field", self._measuring.bookmark, "It goes in the case's report")
         self.hint, self.about = text(), text()
         self.list = QTreeWidget(rootIsDecorated=False, uniformRowHeights=True)
-        self.list.setHeaderLabels(["Annotation", "Size", "Note"])
+        self.list.setHeaderLabels(["Name", "Slide", "Size", "Note"])
+        self.list.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.list.header().setMaximumSectionSize(WIDEST_COLUMN)
         self.list.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
-        self.note = QLineEdit(placeholderText="Note")
-        self.delete = button("Delete", self._delete)
+        self.name, self.note = QLineEdit(placeholderText="Name"), QLineEdit(placeholderText="Note")
+        self.delete = button("Delete", self._measuring.delete_chosen)
         self.clear_trace = button(
             "Clear trace", feature.trace.clear, f"The green in the overview: seen at {HIGH_POWER}x or more"
         )
@@ -46,14 +49,17 @@ class MeasurePanel(Panel):
         self.lay_out(
             row(self.tools, self.bookmark),
             self.hint,
+            row(self.name, self.delete),
+            self.note,
             self.list,
             self.about,
-            row(self.note, self.delete),
             row(self.export, self.clear_trace),
         )
         self.list.itemClicked.connect(self._go_to)
         self.list.currentItemChanged.connect(self._go_to)
-        self.note.editingFinished.connect(self._save_note)
+        for field in (self.name, self.note):
+            field.editingFinished.connect(self._save_typed)
+            field.returnPressed.connect(self._leave_typing)
         slides, stage = workspace.slides, self._stage
         changes = (
             self._marking.changed,
@@ -74,15 +80,16 @@ class MeasurePanel(Panel):
         if line and (index := line.data(0, Qt.ItemDataRole.UserRole)) is not None:
             self._measuring.go_to(self._items[index])
 
-    def _save_note(self) -> None:
+    def _save_typed(self) -> None:
         """To the annotation that it was typed for, however she leaves it."""
-        if self._noted and self.note.isModified():
-            self.note.setModified(False)
-            self._measuring.set_note(self._noted, self.note.text().strip())
+        for field, save in ((self.name, self._measuring.set_name), (self.note, self._measuring.set_note)):
+            if (item := self._noted) and field.isModified():
+                field.setModified(False)
+                save(item, field.text().strip())
 
-    def _delete(self) -> None:
-        if self._noted:
-            self._measuring.delete(self._noted)
+    def _leave_typing(self) -> None:
+        """Or her next M would be added to the note."""
+        self.list.setFocus()
 
     def _export(self) -> None:
         state = self._stage.main.state
@@ -92,34 +99,34 @@ class MeasurePanel(Panel):
 
     def _fill(self) -> None:
         """Only if it has changed: the line under the mouse must outlive its own click."""
-        shown = [
-            (item.mark.key, item.mark.name, item.mark.note, id(item.mark.geometry), item.state.slide)
-            for item in self._items
-        ]
+        names = {state: self._stage.name_of(state) for state in self._stage.states}
+        shown = [(m.key, m.name, m.note, id(m.geometry), state.slide) for state, m, _ in self._items], names
         if shown == self._shown:
             return
         self._shown = shown
         self.list.clear()
+        self.list.setColumnHidden(1, len(names) < 2)
         for index, (state, mark, _) in enumerate(self._items[:MOST_LISTED]):
             size = mark.size(state.identity, state.slide.scale).split(", ")[0]
-            line = QTreeWidgetItem(self.list, [mark.name, size, mark.note])
+            where = "" if len(mark.fields) > 1 else names[state]
+            line = QTreeWidgetItem(self.list, [mark.name, where, size, mark.note])
             line.setData(0, Qt.ItemDataRole.UserRole, index)
         if len(self._items) > MOST_LISTED:
             QTreeWidgetItem(self.list, [f"and {len(self._items) - MOST_LISTED} more"])
 
     def _describe(self, item: Listed) -> str:
         state, mark, _ = item
-        others = len(mark.fields) - 1 if mark.kind == FIELD else 0
+        others = len(mark.fields.keys() & self._catalogue.entries.keys() - {state.identity})
         where = self._stage.name_of(state) + f" and {others} more" * bool(others)
         return f"{mark.name}, on {where}: {mark.size(state.identity, state.slide.scale)}. {mark.origin}"
 
     def _show(self) -> None:
         if self._noted and self._noted.mark.key != self._marking.chosen:
-            self._save_note()
+            self._save_typed()
         self._items = self._measuring.listed()
         index = next((n for n, item in enumerate(self._items) if item.mark.key == self._marking.chosen), -1)
         if index < 0:
-            self._save_note()
+            self._save_typed()
         self._noted = chosen = self._items[index] if index >= 0 else None
         self.list.blockSignals(True)
         self._fill()
@@ -129,5 +136,7 @@ class MeasurePanel(Panel):
         for widget in (self.note, self.delete):
             widget.setEnabled(chosen is not None)
         self.export.setEnabled(bool(self._stage.main.state and self._stage.main.state.marks))
-        if not self.note.isModified():
-            self.note.setText(chosen.mark.note if chosen else "")
+        self.name.setEnabled(bool(chosen and not chosen.label))
+        for field, fact in ((self.name, "name"), (self.note, "note")):
+            if not field.isModified():
+                field.setText(getattr(chosen.mark, fact) if chosen else "")

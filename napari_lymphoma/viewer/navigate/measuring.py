@@ -1,5 +1,6 @@
 """Making rulers, outlines and bookmarks, and going back to them."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,12 +14,14 @@ from napari_lymphoma.formats.geojson import mark_features, write_geojson
 from napari_lymphoma.slides.annotations import Annotation
 from napari_lymphoma.slides.marks import FIELD, OUTLINE, RULER, Kind, Mark, next_name, sketched
 from napari_lymphoma.viewer.canvas.canvas import Canvas
+from napari_lymphoma.viewer.canvas.qt_window import is_in_napari_panel
 from napari_lymphoma.viewer.canvas.selection import CLICK_SLACK
 from napari_lymphoma.viewer.state.slides import SlideState
 from napari_lymphoma.viewer.state.stage import Pane
 from napari_lymphoma.viewer.state.workspace import Workspace
 
 KEYS = {RULER: "M", OUTLINE: "Shift+M", FIELD: "Ctrl+B"}
+UNALIGNED = "The slides were not all aligned, so these fields need not show the same place."
 SHARE_OF_CANVAS, HIGHEST_POWER = 0.6, 40
 
 
@@ -40,15 +43,36 @@ class Measuring:
             keys.bind(KEYS[tool], partial(self.toggle, tool), self._has_the_letters)
         keys.bind(KEYS[FIELD], self.bookmark, lambda: stage.main.state, while_typing=True)
         keys.bind("Esc", partial(stage.use, ""), lambda: stage.tool)
-        keys.bind("Ctrl+Z", marking.undo, lambda: self._has_the_letters() and marking.can_undo())
+        keys.bind("Del", self.delete_chosen, self._has_the_delete_key)
+        keys.bind("Backspace", self.delete_chosen, self._has_the_delete_key)
+        keys.bind(
+            "Ctrl+Z",
+            partial(self._step, "Undone", marking.undo),
+            lambda: self._has_the_letters() and marking.can_undo(),
+        )
         for key in ("Ctrl+Y", "Ctrl+Shift+Z"):
-            keys.bind(key, marking.redo, lambda: self._has_the_letters() and marking.can_redo())
+            keys.bind(
+                key,
+                partial(self._step, "Redone", marking.redo),
+                lambda: self._has_the_letters() and marking.can_redo(),
+            )
 
     def _has_the_letters(self) -> bool:
         """A layer that can be painted has its own use for M, and its own undo."""
         return bool(self._stage.main.state) and not hasattr(
             self._canvas.viewer.layers.selection.active, "undo"
         )
+
+    def _has_the_delete_key(self) -> bool:
+        """Not while one of napari's tools is in hand, or one of its lists has the keys."""
+        is_panning = getattr(self._canvas.viewer.layers.selection.active, "mode", "pan_zoom") == "pan_zoom"
+        return bool(self._chosen()) and is_panning and not is_in_napari_panel(self._canvas.viewer)
+
+    def _chosen(self) -> list[Listed]:
+        return [item for item in self.listed() if item.mark.key == self._marking.chosen]
+
+    def _step(self, done: str, step: Callable[[], str]) -> None:
+        self._messages.tell(f"{done}: {step()}.")
 
     def _put_naparis_tool_down(self) -> None:
         if self._stage.tool and (layer := self._canvas.viewer.layers.selection.active):
@@ -92,7 +116,9 @@ class Measuring:
         ]
         fields = {pane.state.identity: pane.field for pane in panes if pane.state and pane.field}
         if state := self._stage.main.state:
-            self._add(state, FIELD, shapely.Polygon(), fields=fields)
+            self._add(
+                state, FIELD, shapely.Polygon(), fields=fields, origin=UNALIGNED * bool(self._stage.unaligned)
+            )
         else:
             self._messages.complain("Open a slide first.")
 
@@ -129,6 +155,10 @@ class Measuring:
         elif note != item.label.name:
             self._labelling.name_label(state, key, note)
 
+    def set_name(self, item: Listed, name: str) -> None:
+        for mark in (mark for mark in item.state.marks if mark.key == item.mark.key):
+            self._marking.edit(item.state, [replace(mark, name=name or mark.name)])
+
     def export(self, path: Path) -> None:
         if state := self._stage.main.state:
             marks, slide = state.marks, state.slide
@@ -139,7 +169,11 @@ class Measuring:
                 ),
             )
 
-    def delete(self, item: Listed) -> None:
+    def delete_chosen(self) -> None:
+        for item in self._chosen():
+            self._delete(item)
+
+    def _delete(self, item: Listed) -> None:
         if item.label:
             self._labelling.edit(item.state, remove=[item.label.key])
         else:

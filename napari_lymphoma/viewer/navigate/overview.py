@@ -24,7 +24,7 @@ from napari_lymphoma.viewer.widgets.parts import Panel
 LARGEST, SHARE_OF_CANVAS, MARGIN, READOUT = 200, 0.3, 6, 20
 """Its longer side, in screen pixels and as a share; the gap around it; and the height of the readout."""
 SMALLEST_RECTANGLE = 6
-NARROWEST = 110
+NARROWEST = 120
 VIEW_COLOUR, SEEN_COLOUR = "#ff2020", QColor(0, 200, 80, 120)
 
 
@@ -54,12 +54,10 @@ class Overview(Panel):
 
     @property
     def readout(self) -> str:
-        state, field, turn = self._slides.active, self._camera.field, self._camera.turn
+        state, field = self._slides.active, self._camera.field
         if not (state and field):
             return ""
-        parts = [magnification_text(field.magnification(state.slide.scale))]
-        parts += [f"{turn.degrees:.0f}°"] * (round(turn.degrees) % 360 != 0) + ["flipped"] * turn.is_flipped
-        return ", ".join(parts)
+        return ", ".join([magnification_text(field.magnification(state.slide.scale)), *field.turn.words])
 
     def eventFilter(self, watched: QObject, event: Any) -> bool:
         if event.type() == QEvent.Type.Resize:

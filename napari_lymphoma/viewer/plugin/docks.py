@@ -22,7 +22,7 @@ ERROR_COLOUR, NEWS_COLOUR = "#d55e00", "#009e73"
 
 
 class Dock(Panel):
-    """A panel, under a line for the latest message."""
+    """A panel, and a line for the latest message."""
 
     title = ""
 
@@ -39,14 +39,14 @@ class Dock(Panel):
         self._settling.timeout.connect(self._join_the_others)
         self._settling.start()
 
-    def fill(self, content: QWidget) -> None:
+    def fill(self, content: QWidget, is_message_below: bool = False) -> None:
         self._content = content
         # Or napari would put a stretch under it.
         content.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(2, 2, 2, 2)
-        layout.addWidget(self._banner)
         layout.addWidget(content)
+        layout.insertWidget(int(is_message_below), self._banner)
         self._banner.hide()
 
     def _join_the_others(self) -> None:
@@ -101,7 +101,7 @@ class MicroscopeDock(Dock):
         self.report = ReportPanel(workspace, plugin.reporting)
         self.tabs = tabs({"Measure": self.measure, "Side by side": self.compare, "Report": self.report})
         self.panel = column(ObjectivesPanel(workspace, plugin.navigate), self.tabs)
-        self.fill(self.panel)
+        self.fill(self.panel, is_message_below=True)  # Or each message would move the objectives.
 
 
 class AnalyseDock(Dock):

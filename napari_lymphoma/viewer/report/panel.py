@@ -46,6 +46,8 @@ class ReportPanel(Panel):
         self.figure = button("Save figure…", self._save_figure)
         for name in self._stain_names:
             name.setFixedWidth(170)
+        for field in self.stains:  # Or her next M would be added to the stain.
+            field.native.returnPressed.connect(field.native.clearFocus)
         self.lay_out(
             text("Report of the case", bold=True),
             self.about,
@@ -82,9 +84,17 @@ class ReportPanel(Panel):
             line.setVisible(state is not None)
 
     def _join(self) -> None:
-        known = next(filter(None, (state.entry.case for state in self._stage.states)), "")
-        if (name := dialogs.ask_name(self, "Case", known)) and name.strip():
-            self._reporting.join(name.strip())
+        """Slides that do not align may be two patients', so their case is never offered ready to accept."""
+        entries, doubted = [state.entry for state in self._stage.states], self._stage.unaligned
+        known = next(filter(None, (entry.case for entry in entries)), "")
+        loose = " and ".join(entry.name for entry in entries if entry.case is None)
+        name = (dialogs.ask_name(self, f"The case of {loose}", "" if doubted else known) or "").strip()
+        warning = (
+            f"{' and '.join(state.entry.title for state in doubted)} is not aligned with the rest, "
+            f"so they may be different patients'. Put {loose} in case {name}?"
+        )
+        if name and (not doubted or dialogs.confirm(self, warning, "One patient")):
+            self._reporting.join(name)
 
     def _save(self) -> None:
         if (case := self._reporting.case()) is None:
@@ -101,8 +111,11 @@ class ReportPanel(Panel):
             ):
                 self._reporting.save_report(path.with_suffix(""), self.anonymous.value)
 
+    def _report(self) -> Path | None:
+        return self._reporting.reports.get(self._slides.active.identity) if self._slides.active else None
+
     def _open(self) -> None:
-        QDesktopServices.openUrl(QUrl.fromLocalFile(str(self._reporting.last_report)))
+        QDesktopServices.openUrl(QUrl.fromLocalFile(str(self._report())))
 
     def _save_figure(self) -> None:
         offered = str(self._reporting.last_folder / "figure.png")
@@ -122,6 +135,6 @@ class ReportPanel(Panel):
         cases = {state.entry.case.casefold() for state in self._stage.states if state.entry.case}
         self.join.setVisible(bool(strangers) and len(cases) <= 1)
         self._show_stains()
-        self.open.setVisible(self._reporting.last_report is not None)
+        self.open.setVisible(self._report() is not None)
         for each in (self.save, self.copy, self.figure):
             each.setEnabled(case is not None)

@@ -37,7 +37,8 @@ class Reporting:
         self._messages, self._queue = workspace.messages, workspace.jobs.queue
         self.task, self.drawing = workspace.jobs.task("the report"), workspace.jobs.task("the figure")
         self.last_folder = Path.home()
-        self.last_report: Path | None = None
+        self.reports: dict[str, Path] = {}
+        """The PDF that was last saved, by each of its slides."""
 
     def case(self) -> Case | None:
         """The active slide's."""
@@ -58,7 +59,7 @@ class Reporting:
 
     def save_report(self, path: Path, anonymous: bool) -> None:
         """`path` has no suffix, and both files are written."""
-        if (state := self._slides.active) is None:
+        if not ((state := self._slides.active) and (case := self.case())):
             return
         device, self.last_folder = self._models.device, path.parent
 
@@ -71,7 +72,7 @@ class Reporting:
             )
 
         def done(notes: list[str]) -> None:
-            self.last_report = Path(f"{path}.pdf")
+            self.reports |= {entry.identity: Path(f"{path}.pdf") for entry in case.slides}
             self._messages.tell(" ".join(notes), error=len(notes) > 1)
             self.saved.emit()
 
@@ -92,9 +93,8 @@ class Reporting:
         for pane in self._stage.panes:
             if (state := pane.state) and pane.field:
                 marks = [mark for mark in state.marks if mark.kind != FIELD and self._stage.is_drawn_on(pane)]
-                shown.append(
-                    (state.slide, pane.field, state.entry.stain or "", self._overlays_of(pane, state), marks)
-                )
+                title = ", ".join(filter(None, [state.entry.stain, "flipped" * pane.field.turn.is_flipped]))
+                shown.append((state.slide, pane.field, title, self._overlays_of(pane, state), marks))
 
         def draw(run: Run) -> "Figure":
             from napari_lymphoma.reports.field_figure import PAGE_WIDTH, Panel, field_figure
@@ -102,7 +102,9 @@ class Reporting:
             panels = [Panel(*each) for each in shown]
             footnote = RESEARCH_USE * any(panel.overlays for panel in panels)
             width = PAGE_WIDTH if len(panels) == 1 else TWO_PANELS_WIDE
-            return field_figure(panels, width=width, footnote=footnote, progress=run)
+            return field_figure(
+                panels, width=width, columns=min(len(panels), 2), footnote=footnote, progress=run
+            )
 
         return draw
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import shapely
 from psygnal import Signal
+from qtpy.QtWidgets import QApplication, QListView
 
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.slides.annotations import Annotation
@@ -46,7 +47,7 @@ class LabelTools:
         canvas.overlays.removed.connect(self._on_removed)
         canvas.viewer.layers.selection.events.active.connect(self._announce)
         canvas.keys.bind("Esc", self._put_tool_down, self._can_be_put_down)
-        canvas.keys.bind("Ctrl+Z", self._labelling.undo, self._has_the_undo_keys)
+        canvas.keys.bind("Ctrl+Z", self._undo, self._has_the_undo_keys)
         for key in ("Ctrl+Y", "Ctrl+Shift+Z"):
             canvas.keys.bind(key, self._labelling.redo, self._has_the_undo_keys)
 
@@ -64,8 +65,17 @@ class LabelTools:
         """A layer that can be painted, such as the mask or another plugin's, has an undo of its own."""
         return bool(self._slides.active) and not hasattr(self._canvas.viewer.layers.selection.active, "undo")
 
+    def _undo(self) -> None:
+        state, store = self._slides.active, self._labelling.store
+        if self.tool == MOVE and state and store and store.can_undo(state.identity):  # She may be measuring.
+            self._messages.tell("Undone: the last change to your labels. Ctrl+Y redoes it.")
+        self._labelling.undo()
+
     def _has_the_digits(self) -> bool:
-        return self._purpose.is_mapping and self.tool != MOVE
+        """A gallery labels with them."""
+        focused = QApplication.focusWidget()
+        is_in_gallery = isinstance(focused, QListView) and focused.viewMode() == QListView.ViewMode.IconMode
+        return self.tool != MOVE and not is_in_gallery
 
     def _choose_class(self, number: int) -> None:
         for name in list(self._labelling.classes)[number : number + 1]:

@@ -91,12 +91,15 @@ class Marking:
     def can_redo(self) -> bool:
         return bool(self._undone) and self._undone[-1].state in self._stage.states
 
-    def _reverse(self, source: list[_Step], target: list[_Step]) -> None:
+    def _reverse(self, source: list[_Step], target: list[_Step]) -> str:
         target.append(step := source.pop().reversed())
         self._apply(step)
+        name = (*step.put, *step.remove)[0].name
+        return f"{name} is {'changed back' if step.put and step.remove else 'back' if step.put else 'gone'}"
 
-    def undo(self) -> None:
-        self._reverse(self._done, self._undone)
+    def undo(self) -> str:
+        """Returns what has happened, in words."""
+        return self._reverse(self._done, self._undone)
 
-    def redo(self) -> None:
-        self._reverse(self._undone, self._done)
+    def redo(self) -> str:
+        return self._reverse(self._undone, self._done)

@@ -95,6 +95,7 @@ class OpenSlides:
         self._catalogue, self._purpose = catalogue, purpose
         self.all: list[SlideState] = []
         self.active: SlideState | None = None
+        self.in_view: list[SlideState] = []
         catalogue.entries_changed.connect(self._follow_entries)
         catalogue.map_switched.connect(self._forget_the_map)
         purpose.changed.connect(self._follow_purpose)
@@ -139,7 +140,8 @@ class OpenSlides:
         closing = [state for state in states if state in self.all]
         self.all = [state for state in self.all if state not in closing]
         if self.active in closing:
-            self.activate(self.all[-1] if self.all else None)
+            # One that was beside it comes before one that may be another patient's.
+            self.activate(next((s for s in (*self.in_view, *self.all[::-1]) if s in self.all), None))
         for state in closing:
             self.closed.emit(state)
 

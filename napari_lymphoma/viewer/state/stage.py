@@ -48,10 +48,13 @@ class Stage:
         self.tool = ""
         self.is_bare = False
         """She has hidden all that is drawn over the tissue."""
+        self.unaligned: set[SlideState] = set()
+        """Those that are not known to be neighbours of the first."""
         self.points: dict[SlideState, list[np.ndarray]] = {}
         """Those that she is pairing, to correct an alignment."""
         slides.active_changed.connect(self._follow_active)
         slides.closed.connect(self._on_closed)
+        self.panes_changed.connect(self._tell_the_slides)
 
     @property
     def beside(self) -> list[Pane]:
@@ -63,9 +66,12 @@ class Stage:
         return list(dict.fromkeys(pane.state for pane in self.panes if pane.state))
 
     def name_of(self, state: SlideState) -> str:
-        """Its stain, if that tells it from the others."""
-        stains = [each.entry.stain for each in self.states]
-        return stain if (stain := state.entry.stain) and stains.count(stain) == 1 else state.entry.name
+        """Its stain, if that tells it from the others, and its case, if theirs differ."""
+        entry, entries = state.entry, [each.entry for each in self.states]
+        if len({each.case for each in entries}) > 1:
+            return entry.title
+        is_told_by_stain = [each.stain for each in entries].count(entry.stain) == 1
+        return entry.stain if entry.stain and is_told_by_stain else entry.name
 
     def is_drawn_on(self, pane: Pane) -> bool:
         return not self.is_bare and (pane.shows_overlay or pane is self.main)
@@ -81,6 +87,9 @@ class Stage:
             self.panes = [self.main]
             self.use("")
         self.panes_changed.emit()
+
+    def _tell_the_slides(self) -> None:
+        self._slides.in_view = self.states
 
     def _on_closed(self, state: SlideState) -> None:
         self.remove(*(pane for pane in self.beside if pane.state is state))

@@ -48,6 +48,7 @@ def one_line() -> QLabel:
     """Plain text that is cut short where there is no room for it."""
     label = QElidingLabel()
     label.setTextFormat(Qt.TextFormat.PlainText)
+    label.setElideMode(Qt.TextElideMode.ElideMiddle)
     return label
 
 

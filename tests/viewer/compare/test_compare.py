@@ -5,8 +5,10 @@ from helpers import TILE, TWO_STROKES, patchwork, write_tiff
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtWidgets import QApplication
 
+from napari_lymphoma.analysis.alignment.alignment import Alignment
 from napari_lymphoma.slides.marks import OUTLINE, RULER
 from napari_lymphoma.viewer.compare import aligning
+from napari_lymphoma.viewer.compare.carrying import STALE
 from napari_lymphoma.viewer.state.purpose import MAP_TISSUE
 from napari_lymphoma.viewer.state.stage import POINT
 
@@ -125,6 +127,37 @@ def test_unrelated_slides_say_so_and_points_align_them(desk, sections):
     assert len(desk.project.alignments.read(pane.state.identity, stage.main.state.identity).pairs) == 3
 
 
+def test_what_was_carried_follows_a_correction_or_says_that_it_has_not(desk, small, monkeypatch):
+    def align(fixed, moving, pairs, progress):
+        shift = (0, 0) if pairs is None else pairs[0, 1] - pairs[0, 0]
+        matrix = np.array([[1, 0, shift[0]], [0, 1, shift[1]], [0, 0, 1]], float)
+        return Alignment(shift[0] < 99, matrix, "Too far.", np.zeros((0, 2, 2)) if pairs is None else pairs)
+
+    def correct(shift):
+        compare.aligning.correct(pane.state, np.array([[(0, 0), (shift, 0)]], float))
+        desk.settle()
+        return [
+            (mark.geometry.bounds[0], mark.origin == STALE)
+            for mark in desk.project.marks.read(pane.state.identity)
+        ]
+
+    monkeypatch.setattr(aligning, "align", align)
+    state, compare = desk.open(small[0]), desk.plugin.compare
+    pane = desk.beside(small[1])
+    for left in (100, 200):
+        desk.sketch(OUTLINE, (left, 0), (left + 50, 0), (left, 50))
+        compare.carrying.carry(compare.carrying.offered()[-1])
+        desk.settle()
+    desk.workspace.marking.edit(state, remove=state.marks[1:])
+    assert (correct(30), desk.workspace.marking.can_undo()) == ([(130, False), (200, True)], False)
+    # Points that give no alignment leave the good one alone.
+    assert (correct(300), desk.errors) == (
+        [(130, False), (200, True)],
+        ["Too far. The alignment is as it was."],
+    )
+    assert desk.project.alignments.read(state.identity, pane.state.identity).aligned
+
+
 def test_up_to_four_panes_each_with_its_own_overlay(desk, small, in_place):
     stage, arranging = desk.workspace.stage, desk.plugin.compare.arranging
     desk.slides.close(desk.analysed(small[1]))
@@ -153,6 +186,9 @@ def test_another_patient_clears_the_stage(desk, small, in_place):
     desk.workspace.stage.use(RULER)
     other = desk.open(small[2])
     assert (desk.workspace.stage.states, desk.workspace.stage.tool) == ([other], "")
+    beside = desk.beside(small[0]).state
+    desk.slides.close(other)
+    assert desk.slides.active is beside
 
 
 def test_a_class_of_the_tissue_map_is_carried(desk, two, tmp_path, in_place):

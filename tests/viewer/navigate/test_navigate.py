@@ -54,10 +54,17 @@ def test_objectives_overview_ruler_and_notes_with_real_keys(window, slide):
     panel.list.itemClicked.emit(panel.list.topLevelItem(1), 0)
     window.settle()
     assert window.canvas.camera.field.is_near(field)
-    window.press(panel.delete)
+    window.key(panel.note, Qt.Key.Key_Return)
+    assert panel.list.hasFocus()
+    window.key(panel.list, Qt.Key.Key_Delete)
     assert len(state.marks) == 1
     window.key(window.gl, Qt.Key.Key_Z, CTRL)
     assert [mark.name for mark in window.project.marks.read(state.identity)] == ["Ruler 1", "Field 1"]
+    assert (window.message, window.names()) == ("Undone: Field 1 is back.", ["slide.tif"])
+
+    window.plugin.retrain.tools.use("draw")
+    window.key(window.gl, Qt.Key.Key_2)
+    assert (window.workspace.labelling.current, window.plugin.retrain.tools.tool) == ("Paracortex", "draw")
 
 
 def test_panning_waits_for_no_read_and_shows_tissue_meanwhile(window, slide, monkeypatch):

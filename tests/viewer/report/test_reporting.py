@@ -3,10 +3,13 @@ import pytest
 from matplotlib.text import Text
 from PIL import Image
 
+import napari_lymphoma as nl
 from napari_lymphoma.reports import figure
 from napari_lymphoma.slides.marks import RULER
+from napari_lymphoma.viewer.compare import aligning
 from napari_lymphoma.viewer.explore.gradcam import SELECTED
 from napari_lymphoma.viewer.report.panel import ReportPanel
+from napari_lymphoma.viewer.widgets import dialogs
 
 
 def test_a_figure_is_the_view_with_a_legend_and_no_name(desk, small, tmp_path, monkeypatch):
@@ -58,5 +61,21 @@ def test_slides_with_no_case_are_joined_for_one_report(desk, small, tmp_path, an
     panel.save.click()
     desk.settle()
     page = (tmp_path / "H24.0173.html").read_text("utf-8")
-    assert (panel.strangers.text(), "Slide 2" in page, "b.tif" in page, desk.errors) == ("", True, False, [])
+    assert (panel.strangers.text(), "Slide 2" in page, "b.tif" in page) == ("", True, False)
+    assert "own file name still has a name" in desk.errors[0]
     assert (tmp_path / "H24.0173.pdf").exists()
+
+
+def test_a_slide_that_does_not_align_joins_a_case_only_when_she_agrees(
+    desk, small, answer, qtbot, monkeypatch
+):
+    monkeypatch.setattr(aligning, "align", lambda *_: nl.Alignment(False))
+    state, offered = desk.open(small[0]), []
+    desk.slides.describe(desk.beside(small[1]).state, case="H24-0173")
+    qtbot.addWidget(panel := ReportPanel(desk.workspace, desk.plugin.reporting))
+    monkeypatch.setattr(dialogs, "ask_name", lambda parent, title, name: offered.append(name) or "H24-0173")
+    asked = answer("confirm", False)
+    panel.join.click()
+    desk.plugin.navigate.measuring.bookmark()
+    assert (offered, state.entry.case, "different patients" in asked[0]) == ([""], None, True)
+    assert "not all aligned" in state.marks[0].origin
