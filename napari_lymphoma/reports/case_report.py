@@ -81,6 +81,8 @@ class _Writer:
                     ),
                     "answer",
                 )
+        if met := [self._name(each) for each in self._slides if each.result and each.result.about.is_met]:
+            yield Text(f"The model was taught on {'; '.join(met)}, so its answer there is no test of it.")
         if not any(each.result or each.entry.answers for each in self._slides):
             yield Text(NOT_ANALYSED)
 
@@ -130,9 +132,8 @@ class _Writer:
         plain, drawn = [], []
         for each in self._slides:
             if (field := mark.fields.get(identity := each.entry.identity)) and each.slide:
-                title = ", ".join(
-                    [self._name(each), mark.size(identity, each.slide.scale), *field.turn.words]
-                )
+                power = [mark.size(identity, each.slide.scale)] if each.slide.scale else []
+                title = ", ".join([self._name(each), *power, *field.turn.words])
                 marks = [m for m in self._measured(each) if m.geometry.intersects(field.footprint)]
                 plain.append(panel := Panel(each.slide, field, title))
                 # One overlay at a time, since two sets of colours cannot be read through each other.

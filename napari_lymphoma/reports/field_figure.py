@@ -17,6 +17,7 @@ from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
 from napari_lymphoma.analysis.pictures import Key, Overlay, field_picture
 from napari_lymphoma.base.progress import Progress, Step, silent
+from napari_lymphoma.reports.fonts import families_for
 from napari_lymphoma.slides.field import FieldOfView
 from napari_lymphoma.slides.marks import RULER, Mark, caption_places, scale_bar
 from napari_lymphoma.slides.scale import Scale
@@ -49,7 +50,10 @@ class Panel(NamedTuple):
 
 
 def _draw_captions(axes: Axes, field: FieldOfView, captions: list[tuple[str, shapely.Geometry]]) -> None:
-    texts = [axes.text(0, 0, text, va="top", parse_math=False, **CAPTION) for text, _ in captions]
+    texts = [
+        axes.text(0, 0, text, va="top", parse_math=False, family=families_for(text), **CAPTION)
+        for text, _ in captions
+    ]
     pad = 2 * axes.figure.dpi / 72
     sizes = [(box.width + 2 * pad, box.height + 2 * pad) for box in (t.get_window_extent() for t in texts)]
     for text, place in zip(texts, caption_places([area for _, area in captions], sizes, field), strict=True):
@@ -62,7 +66,7 @@ def _draw_captions(axes: Axes, field: FieldOfView, captions: list[tuple[str, sha
 def _draw_lines(axes: Axes, field: FieldOfView, geometry: shapely.Geometry, colour: str, style: str) -> None:
     lines = shapely.get_parts(geometry.boundary if geometry.area else geometry)
     points = [field.to_picture(shapely.get_coordinates(line)) for line in lines]
-    edge = [withStroke(linewidth=1.8, foreground="black", alpha=0.6)] if style == "solid" else []
+    edge = [withStroke(linewidth=1.8, foreground="white" if colour == "black" else "black", alpha=0.6)]
     axes.add_collection(
         LineCollection(points, colors=colour, linewidths=0.9, linestyles=style, path_effects=edge)
     )
@@ -107,7 +111,8 @@ def _draw_panel(axes: Axes, panel: Panel, pixels: int) -> None:
         )
     axes.set(xlim=(0, width), ylim=(height, 0), xticks=[], yticks=[])
     axes.spines[:].set(linewidth=0.4, color="grey")
-    axes.set_title(panel.title, fontsize=POINTS + 1, pad=3, loc="left")
+    room = LETTERS_PER_INCH * pixels / axes.figure.dpi / max(len(panel.title), 1)
+    axes.set_title(panel.title, fontsize=min(POINTS + 1, POINTS * room), pad=3, loc="left")
 
 
 def _add_legend(figure: Figure, keys: list[Key], columns: int, bottom: float) -> None:

@@ -24,6 +24,7 @@ from napari_lymphoma.analysis.tiles.overlay import (
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.base.files import replacing
 from napari_lymphoma.models.card import RESEARCH_USE
+from napari_lymphoma.reports.fonts import families_for
 from napari_lymphoma.slides.field import FieldOfView
 from napari_lymphoma.slides.marks import scale_bar
 from napari_lymphoma.slides.scale import Scale
@@ -31,9 +32,11 @@ from napari_lymphoma.slides.slide import Slide
 
 
 def literal(figure: Figure) -> Figure:
-    """Users' names stay text: `$` would start a formula."""
+    """Users' names stay text: `$` would start a formula, and another script needs another font."""
     for text in figure.findobj(Text):
         text.set_parse_math(False)
+        if not text.get_text().isascii():
+            text.set_fontfamily(families_for(text.get_text()))
     return figure
 
 

@@ -3,19 +3,15 @@
 import io
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
-import matplotlib
 from fpdf import FPDF, FontFace
-from matplotlib import font_manager
 
 from napari_lymphoma.base.files import replacing
 from napari_lymphoma.models.card import RESEARCH_USE
 from napari_lymphoma.reports.document import Document, Part, Picture, Table, Text
+from napari_lymphoma.reports.fonts import BOLD, REGULAR, further_fonts
 
-FONTS = Path(matplotlib.get_data_path(), "fonts", "ttf")
-REGULAR, BOLD = FONTS / "DejaVuSans.ttf", FONTS / "DejaVuSans-Bold.ttf"
 MM_PER_INCH, MARGIN = 25.4, 15
 STYLES = {
     "heading": ("B", 12),
@@ -39,22 +35,6 @@ def _words(document: Document) -> Iterator[str]:
             yield from (cell for row in (part.header, *part.rows) for cell in row)
 
 
-def _characters_of(font: str | Path) -> set[str]:
-    return set(map(chr, font_manager.get_font(font).get_charmap()))
-
-
-def _further_fonts(document: Document) -> tuple[list[str], set[str]]:
-    """This computer's fonts for the characters that ours lacks, and the characters that none has."""
-    lacking = {c for text in _words(document) for c in text if c.isprintable()} - _characters_of(REGULAR)
-    found = []
-    for font in sorted(font_manager.findSystemFonts()) if lacking else ():
-        with suppress(RuntimeError, OSError):  # Not every font file can be read.
-            if has := lacking & _characters_of(font):
-                found.append(font)
-                lacking -= has
-    return found, lacking
-
-
 def _in_short_rows(rows: Sequence[Sequence[str]]) -> Iterator[list[str]]:
     for row in rows:
         for start in range(0, max(1, *map(len, row)), LONGEST_CELL):
@@ -62,16 +42,16 @@ def _in_short_rows(rows: Sequence[Sequence[str]]) -> Iterator[list[str]]:
 
 
 class _Pages(FPDF):
-    def __init__(self, title: str, further_fonts: list[str]) -> None:
+    def __init__(self, title: str, fonts: list[str]) -> None:
         super().__init__(format="A4")
         self.set_title(title)
         self.set_margins(MARGIN, MARGIN)
         self.set_auto_page_break(True, MARGIN)
         self.add_font("text", "", REGULAR)
         self.add_font("text", "B", BOLD)
-        for n, font in enumerate(further_fonts):
+        for n, font in enumerate(fonts):
             self.add_font(f"further{n}", "", font)
-        self.set_fallback_fonts([f"further{n}" for n in range(len(further_fonts))], exact_match=False)
+        self.set_fallback_fonts([f"further{n}" for n in range(len(fonts))], exact_match=False)
         self.set_draw_color(RULE_GREY)
         self.add_page()
         self.set_font("text", "B", 16)
@@ -134,7 +114,7 @@ class _Pages(FPDF):
 def write_pdf(document: Document, path: Path) -> list[str]:
     """Returns a note for the user if any character could not be printed."""
     logging.getLogger("fpdf").setLevel(logging.ERROR)  # It would say that in its own words.
-    fonts, lacking = _further_fonts(document)
+    fonts, lacking = further_fonts("".join(_words(document)))
     pages = _Pages(document.title, fonts)
     for n, part in enumerate(document.parts):
         if isinstance(part, Table):

@@ -162,7 +162,8 @@ def test_a_missing_slide_and_an_answer_that_is_out_of_date_are_said(tmp_path, dr
         nl.write_case_report(project, "2", tmp_path / "b.html")
 
 
-def test_the_pdf_takes_a_long_note_and_says_what_it_cannot_print(tmp_path):
+def test_the_pdf_takes_a_long_note_and_says_what_it_cannot_print(tmp_path, monkeypatch):
+    monkeypatch.setattr("matplotlib.font_manager.findSystemFonts", list)
     long = Table([["Ruler 1", "word " * 3000 + "end"]], ["Measured", "Note"])
     (note,) = write_pdf(Document("A", [long, Text("Ωж \U00012031")]), tmp_path / "a.pdf")
     text = pdf_text(tmp_path / "a.pdf")

@@ -40,6 +40,7 @@ class MeasurePanel(Panel):
         self.list.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.list.header().setMaximumSectionSize(WIDEST_COLUMN)
         self.list.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        self.list.header().setSectionResizeMode(3, QHeaderView.ResizeMode.Stretch)
         self.name, self.note = QLineEdit(placeholderText="Name"), QLineEdit(placeholderText="Note")
         self.delete = button("Delete", self._measuring.delete_chosen)
         self.clear_trace = button(
