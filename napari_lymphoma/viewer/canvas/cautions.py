@@ -7,7 +7,7 @@ from napari_lymphoma.viewer.canvas import layers
 from napari_lymphoma.viewer.canvas.overlays import Overlays
 from napari_lymphoma.viewer.state.slides import OpenSlides
 
-LONGEST_LINE, SHORTEST_LINE, LETTER_PIXELS = 72, 24, 7.5
+LONGEST_LINE, SHORTEST_LINE, LETTER_PIXELS = 72, 24, 8.3
 OVERVIEW_ROOM = 220
 """Screen pixels, at the right."""
 STYLE = {"box": True, "position": "top_left", "font_size": 9}

@@ -39,16 +39,17 @@ class Overview(Panel):
         self._seen = QPainterPath()
         self.whole: FieldOfView | None = None
         """What it shows; None while only the readout is."""
-        self.is_folded = False
+        self._is_wanted: bool | None = None
+        """None until she has folded or unfolded it."""
         self.setCursor(Qt.CursorShape.PointingHandCursor)
         self.setStyleSheet("font-size: 9pt")
         self.setToolTip(
             f"Click or drag to go there. Green has been seen at {HIGH_POWER}x or more.\n"
-            "Click the magnification to fold this away."
+            "Click the magnification to fold or unfold this."
         )
         host.installEventFilter(self)
         self.follow(self._take_picture, self._slides.active_changed, backdrop.arrived)
-        self.follow(self._fit, self._slides.active_changed, camera.moved)
+        self.follow(self._fit, self._slides.active_changed, camera.moved, trace.changed)
         self.follow(self._show_trace, self._slides.active_changed, trace.changed)
         self._fit()
 
@@ -80,6 +81,11 @@ class Overview(Panel):
         self._seen = path_of(seen.simplify(max(state.slide.size) / LARGEST / 4) if state else seen)
         self.update()
 
+    def _is_of_use(self, field: FieldOfView, slide: shapely.Polygon) -> bool:
+        """With all of the slide in view it would only hide tissue, unless there is a trace to show."""
+        seen = self._trace.seen.get(self._slides.active) if self._slides.active else None
+        return not field.footprint.covers(slide) or (seen is not None and 0 < seen.area < slide.area)
+
     def _fit(self) -> None:
         """It is turned as the view is."""
         state, field, host = self._slides.active, self._camera.field, self.parent()
@@ -87,7 +93,7 @@ class Overview(Panel):
         if not (state and field):
             return
         area, self.whole = state.slide.bounds.polygon, None
-        if not self.is_folded:
+        if self._is_of_use(field, area) if self._is_wanted is None else self._is_wanted:
             spans = np.ptp(field.to_picture(shapely.get_coordinates(area)), axis=0)
             side = min(LARGEST, SHARE_OF_CANVAS * min(host.width(), host.height()))
             width, height = np.rint(spans * side / spans.max()).astype(int).tolist()
@@ -122,7 +128,7 @@ class Overview(Panel):
 
     def mousePressEvent(self, event: Any) -> None:
         if event.position().y() >= self.height() - READOUT:
-            self.is_folded = not self.is_folded
+            self._is_wanted = self.whole is None
             self._fit()
         else:
             self.mouseMoveEvent(event)

@@ -26,6 +26,7 @@ def sizes(state):
 def test_objectives_overview_ruler_and_notes_with_real_keys(window, slide):
     state, panel, overview = window.open(slide), window.microscope.measure, window.plugin.navigate.overview
     window.show("Microscope")
+    assert (overview.isVisible(), overview.whole) == (True, None)  # It would only hide tissue.
     window.key(window.gl, Qt.Key.Key_4, CTRL)
     assert (overview.readout, window.viewer.scene.camera.zoom) == ("20x", pytest.approx(2))
     window.key(window.gl, Qt.Key.Key_Period, CTRL)
