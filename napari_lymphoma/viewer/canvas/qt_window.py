@@ -1,5 +1,7 @@
 """What the plugin needs of napari's Qt window, which has no public way to it. A viewer may have none."""
 
+from concurrent.futures import Future
+from functools import partial
 from typing import Any
 
 from qtpy.QtWidgets import QWidget
@@ -59,8 +61,15 @@ def read_in_background(viewer: Any, layer: Any) -> None:
     napari has a setting for that, but it is for every layer, and would be saved for all of napari.
     """
     slicer, refresh = viewer._layer_slicer, layer.refresh
+    latest: Future[Any] | None = None
+
+    def finish(reading: Future[Any]) -> None:
+        garbage_guard().release()
+        if reading.cancelled() and reading is latest:  # napari drops it whenever the layers' extent changes.
+            layer.refresh(extent=False)
 
     def refresh_later(event: Any = None, *, data_displayed: bool = True, **options: bool) -> None:
+        nonlocal latest
         is_open = layer in viewer.layers and slicer.events.ready.callbacks
         if not (data_displayed and layer.visible and is_open):
             refresh(event, data_displayed=data_displayed, **options)
@@ -69,12 +78,11 @@ def read_in_background(viewer: Any, layer: Any) -> None:
             layer._refresh_sync(extent=True)
         was_waiting, slicer._force_sync = slicer._force_sync, False
         try:
-            reading = slicer.submit(layers=[layer], dims=viewer.dims, force=True)
+            latest = slicer.submit(layers=[layer], dims=viewer.dims, force=True)
         finally:
             slicer._force_sync = was_waiting
-        guard = garbage_guard()
-        guard.hold()
-        reading.add_done_callback(lambda _: post(guard.release))
+        garbage_guard().hold()
+        latest.add_done_callback(partial(post, finish))
 
     layer.refresh = refresh_later
 

@@ -157,10 +157,10 @@ class SlideLayers:
                 event.connect(self._on_read)
         selected = list(self._viewer.layers.selection)
         if layer not in self._viewer.layers:
-            layer.visible = activate
             self._viewer.add_layer(layer)
         self._overlays.keep_above(layer)
-        if not activate:
+        if not activate:  # Only now: napari cannot always add a layer that is hidden.
+            layer.visible = False
             self._viewer.layers.selection = selected
         self._place(state)
         self._slides.add(state, activate)

@@ -21,7 +21,7 @@ def spot(pane, point):
 
 
 @pytest.mark.binding
-def test_two_sections_move_together_with_a_real_mouse(window, sections):
+def test_two_sections_move_together_with_a_real_mouse(window, sections, small, request):
     he, stage, compare = window.open(sections.he), window.workspace.stage, window.plugin.compare
     pane, main = window.beside(sections.stained), stage.main
     view = compare.grid.views[pane]
@@ -65,6 +65,10 @@ def test_two_sections_move_together_with_a_real_mouse(window, sections):
         True,
         [],
     )
+
+    request.getfixturevalue("in_place")
+    window.viewer.dims.transpose()  # napari cannot then add a hidden layer.
+    assert window.beside(small[0]).state.slide.name == "a.tif"
 
 
 def test_the_alignment_is_kept_and_a_bookmark_brings_both_slides_back(desk, new_desk, sections, monkeypatch):

@@ -90,12 +90,14 @@ def test_panning_waits_for_no_read_and_shows_tissue_meanwhile(window, slide, mon
             False,
             True,
         ]
+        layer = window.viewer.layers["slide.tif"]
+        layer.refresh()
+        window.viewer._layer_slicer._layers_to_task.popitem()[1].cancel()  # As napari may, at any time.
     finally:
         may_read.set()
     window.settle()
     assert (threading.main_thread() in threads, navigate.backdrop.isVisible()) == (False, False)
     # Her own script still gets true pixels at once.
-    layer = window.viewer.layers["slide.tif"]
     assert np.array_equal(layer.data[0][:9, :9], window.slides.active.slide.read(Box(0, 0, 9, 9)).pixels)
 
 
@@ -183,16 +185,18 @@ def test_undo_takes_back_whichever_came_last_and_labels_are_listed(desk, small):
 
 def test_the_trace_has_only_what_stayed_in_view_at_high_power(desk, slide):
     state, navigate, camera = desk.open(slide), desk.plugin.navigate, desk.canvas.camera
-    navigate.trace.clear()
-
-    def dwell():
-        desk.settle(2.5 * trace.DWELL_MS / 1000)
-        return desk.project.marks.seen(state.identity)
-
     navigate.objectives.choose(4)
-    assert dwell().is_empty
+    desk.settle(2.5 * trace.DWELL_MS / 1000)
+    assert navigate.trace.seen[state].is_empty
     navigate.objectives.choose(40)
     camera.show(camera.field.centred_on((TILE, TILE)))  # It only flies past.
     camera.show(camera.field.centred_on((5 * TILE, 4 * TILE)))
-    assert dwell().area == pytest.approx(camera.field.footprint.area, rel=0.01)
-    assert navigate.trace.seen[state].contains(shapely.Point(5 * TILE, 4 * TILE))
+    desk.qtbot.waitUntil(
+        lambda: navigate.trace.seen[state].covers(camera.field.zoomed(1.1).footprint), timeout=60_000
+    )
+    assert desk.project.marks.seen(state.identity).area == pytest.approx(
+        camera.field.footprint.area, rel=0.01
+    )
+    navigate.trace.clear()
+    desk.settle()
+    assert desk.project.marks.seen(state.identity).is_empty
