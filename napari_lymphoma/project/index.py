@@ -97,6 +97,10 @@ class Entry(Record):
         """With its case, since many laboratories call every patient's slide HE.tif."""
         return f"{self.name} (case {self.case})" if self.case else self.name
 
+    @property
+    def title_with_stain(self) -> str:
+        return f"{self.stain}: {self.title}" if self.stain else self.title
+
     def changed(self, **facts: Any) -> Self:
         try:
             return self.model_validate(dict(self) | facts)

@@ -16,7 +16,7 @@ from napari_lymphoma.project.index import Identity, Index
 from napari_lymphoma.project.labels import COLOUR
 from napari_lymphoma.project.stored import locked, read_json
 from napari_lymphoma.slides.field import FieldOfView
-from napari_lymphoma.slides.marks import FIELD, Kind, Mark
+from napari_lymphoma.slides.marks import FIELD, Kind, Mark, edited_marks
 
 MARKS, SEEN = "marks.json", "seen.json"
 FORMAT_VERSION = 1
@@ -66,12 +66,9 @@ class Marks:
         put, remove = list(put), list(remove)
         with locked(self._project / "marks.lock"):
             slides = {slide for mark in (*put, *remove) for slide in mark.fields or [identity]}
-            found = {slide: {mark.key: mark for mark in self.read(slide)} for slide in slides}
+            found = {slide: edited_marks(self.read(slide), slide, identity, put, remove) for slide in slides}
             for slide, marks in found.items():
-                marks |= {mark.key: mark for mark in put if slide in (mark.fields or [identity])}
-                for key in {mark.key for mark in remove} - {mark.key for mark in put}:
-                    marks.pop(key, None)
-                stored = [asdict(m) | {"geometry": m.geometry.__geo_interface__} for m in marks.values()]
+                stored = [asdict(mark) | {"geometry": mark.geometry.__geo_interface__} for mark in marks]
                 self._write(slide, MARKS, marks=stored)
 
     def seen(self, identity: str) -> shapely.Geometry:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import date
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
@@ -49,6 +50,7 @@ class _Writer:
     def _measured(self, each: ReportedSlide) -> list[Mark]:
         return [replace(mark, name=self._hide(mark.name)) for mark in each.marks if mark.kind != FIELD]
 
+    @cached_property
     def _bookmarks(self) -> list[Mark]:
         """Each once, though every slide of it has a copy. Two slides may each have a Field 1."""
         found = {m.key: (m, each) for each in self._slides[::-1] for m in each.marks if m.kind == FIELD}
@@ -95,7 +97,7 @@ class _Writer:
             rows.append([self._name(each), *[each.entry.name] * (not self._is_anonymous), scale, note])
             if each.slide and each.slide.description.problem != NO_PIXELS:
                 own = each.entry.identity
-                frames = [(m.name, m.fields[own].footprint) for m in self._bookmarks() if own in m.fields]
+                frames = [(m.name, m.fields[own].footprint) for m in self._bookmarks if own in m.fields]
                 panels.append(evidence.whole_slide(each.slide, title=self._name(each), frames=frames))
         yield Table(rows, ["Slide", *["File"] * (not self._is_anonymous), "Pixel size", "Note"])
         for first in range(0, len(panels), 2):
@@ -118,14 +120,22 @@ class _Writer:
         if rows:
             yield from (Text("Measurements", "heading"), Table(rows, ["Measured", "Slide", "Size", "Note"]))
 
+    @cached_property
+    def _maps(self) -> dict[str, list[Overlay]]:
+        """By slide."""
+        maps: dict[str, list[Overlay]] = {}
+        for each in self._slides:
+            found = maps[each.entry.identity] = []
+            if each.result and each.result.about.has_places:
+                found.append(diagnosis_overlay(each.result, self._contents.colours))
+            if each.found:
+                found.append(tissue_overlay(each.found, self._contents.map_colours))
+        return maps
+
     def _overlays(self, each: ReportedSlide, field: FieldOfView) -> list[Overlay]:
         """Those that have any colour in the field."""
-        contents, found = self._contents, []
-        if each.result and each.result.about.has_places:
-            found.append(diagnosis_overlay(each.result, contents.colours))
-        if each.found:
-            found.append(tissue_overlay(each.found, contents.map_colours))
-        return [overlay for overlay in found if overlay.paint(field.with_width(200))[..., 3].any()]
+        small = field.with_width(200)
+        return [overlay for overlay in self._maps[each.entry.identity] if overlay.paint(small)[..., 3].any()]
 
     def _bookmark(self, mark: Mark) -> Iterator[Draft]:
         """Only on this case's slides, though another's may have been beside them."""
@@ -155,8 +165,8 @@ class _Writer:
                 yield evidence.picture(panels[first : first + columns], mark.name, columns)
 
     def _fields(self) -> Iterator[Draft]:
-        for done, mark in enumerate(bookmarks := self._bookmarks()):
-            self._progress(Step("Drawing the fields", done, len(bookmarks)))
+        for done, mark in enumerate(self._bookmarks):
+            self._progress(Step("Drawing the fields", done, len(self._bookmarks)))
             yield from [Text("Bookmarked fields", "heading")] * (done == 0)
             yield from self._bookmark(mark)
 

@@ -41,18 +41,16 @@ def greatest_width(area: shapely.Geometry) -> float:
     return max((float(np.linalg.norm(corners - corner, axis=1).max()) for corner in corners), default=0)
 
 
-def size_text(geometry: shapely.Geometry, scale: Scale | None) -> str:
-    """A line's length, or an area with its greatest width. In pixels if their size is not known."""
+def size_text(geometry: shapely.Geometry, scale: Scale | None, in_short: bool = False) -> str:
+    """A line's length, or an area with, unless `in_short`, its greatest width. In pixels if need be."""
     true = shapely.transform(geometry, lambda points: points * ((scale.x, scale.y) if scale else 1))
     length = length_text if scale else lambda pixels: f"{_figure(pixels)} px"
     if shapely.get_dimensions(true) < 2:
         return length(true.length)
-    area, parts = area_text(true.area) if scale else f"{_figure(true.area)} px²", shapely.get_parts(true)
-    return (
-        f"{area} in {len(parts)} pieces"
-        if len(parts) > 1
-        else f"{area}, {length(greatest_width(true))} across"
-    )
+    area = area_text(true.area) if scale else f"{_figure(true.area)} px²"
+    if (pieces := shapely.get_num_geometries(true)) > 1:
+        return f"{area} in {pieces} pieces"
+    return area if in_short else f"{area}, {length(greatest_width(true))} across"
 
 
 @dataclass(frozen=True)
@@ -72,15 +70,25 @@ class Mark:
     """A bookmark's, by slide. Each of the slides that were side by side keeps a copy of it."""
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
 
-    def size(self, identity: str, scale: Scale | None) -> str:
+    def size(self, identity: str, scale: Scale | None, in_short: bool = False) -> str:
         """What it measures on that slide; for a bookmark, the magnification."""
         if self.kind == FIELD:
             return magnification_text(self.fields[identity].magnification(scale))
-        return size_text(self.geometry, scale)
+        return size_text(self.geometry, scale, in_short)
 
     def caption(self, scale: Scale | None) -> str:
         """What is written beside a ruler or an outline."""
-        return f"{self.name}: {size_text(self.geometry, scale).split(', ')[0]}"
+        return f"{self.name}: {size_text(self.geometry, scale, in_short=True)}"
+
+
+def edited_marks(
+    marks: Iterable[Mark], slide: str, edited_on: str, put: Sequence[Mark], remove: Sequence[Mark]
+) -> tuple[Mark, ...]:
+    """One slide's marks after an edit on it, or on another with which it shares a bookmark."""
+    found = {mark.key: mark for mark in marks}
+    found |= {mark.key: mark for mark in put if slide in (mark.fields or [edited_on])}
+    gone = {mark.key for mark in remove} - {mark.key for mark in put}
+    return tuple(mark for mark in found.values() if mark.key not in gone)
 
 
 def next_name(kind: Kind, marks: Iterable[Mark]) -> str:

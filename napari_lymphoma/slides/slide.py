@@ -11,9 +11,9 @@ import cv2
 import numpy as np
 
 from napari_lymphoma.base.errors import ScaleUnknownError
-from napari_lymphoma.base.progress import Progress, Step, silent
-from napari_lymphoma.base.threads import map_ahead
+from napari_lymphoma.base.progress import Progress, silent
 from napari_lymphoma.slides.scale import Scale
+from napari_lymphoma.slides.shrinking import read_shrunk
 from napari_lymphoma.slides.source import ArraySource, Box, Description, Patch, Source, glass
 
 HASH_WHOLE_BELOW = 64 << 20
@@ -359,17 +359,6 @@ class Slide:
         width, height = (math.ceil(side / step) for side in self.size)
         stored_per_pixel = step / self.downsample(self.best_level(step))[0]
         rows = max(1, int(512 / stored_per_pixel))
-        parts = [
-            Box(x, y, 8 * rows, rows).clipped(width, height)
-            for y in range(0, height, rows)
-            for x in range(0, width, 8 * rows)
-        ]
-
-        def read(part: Box) -> np.ndarray:
-            return self.read(Box(*(n * step for n in part)), (part.width, part.height)).pixels
-
-        pixels = glass(width, height)
-        for done, (part, found) in enumerate(zip(parts, map_ahead(read, parts), strict=True)):
-            pixels[part.slices()] = found
-            progress(Step("Reading the overview", done + 1, len(parts)))
-        return pixels
+        return read_shrunk(
+            self.read, (0, 0), step, (width, height), (8 * rows, rows), "Reading the overview", progress
+        )

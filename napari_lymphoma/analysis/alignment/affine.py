@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from napari_lymphoma.slides.field import Turn
+
 
 def transformed(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     return np.asarray(points @ matrix[:2, :2].T + matrix[:2, 2])
@@ -21,8 +23,7 @@ def inverted(matrix: np.ndarray) -> np.ndarray:
 
 
 def rotation(radians: float, flipped: bool = False) -> np.ndarray:
-    cos, sin = math.cos(radians), math.sin(radians)
-    return np.array([[cos, -sin], [sin, cos]]) * [-1 if flipped else 1, 1]
+    return Turn(math.degrees(radians), flipped).matrix
 
 
 def zoom_of(matrix: np.ndarray) -> float:

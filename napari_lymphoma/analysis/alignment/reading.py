@@ -12,11 +12,11 @@ from napari_lymphoma.analysis.alignment.section import (
     Section,
     padded_box,
 )
-from napari_lymphoma.base.progress import Progress, Step
-from napari_lymphoma.base.threads import map_ahead
+from napari_lymphoma.base.progress import Progress
 from napari_lymphoma.slides.background import BLACK, DIMMEST_GLASS, channel_range, disc, roughness, survey
+from napari_lymphoma.slides.shrinking import read_shrunk
 from napari_lymphoma.slides.slide import Slide
-from napari_lymphoma.slides.source import Box, glass
+from napari_lymphoma.slides.source import Box
 
 LONGEST_SIDE = 2048
 FAINTEST_TISSUE = 0.025
@@ -50,24 +50,11 @@ def read_section(slide: Slide, progress: Progress) -> Section | None:
 
 
 def _read(slide: Slide, box: Box, step: int, progress: Progress) -> np.ndarray:
-    """In parts, since a slide with no pyramid would not fit in memory."""
     width, height = max(box.width // step, 1), max(box.height // step, 1)
     side = max(int(2048 * slide.downsample(slide.best_level(step))[0] / step), 1)
-    parts = [
-        Box(x, y, side, side).clipped(width, height)
-        for y in range(0, height, side)
-        for x in range(0, width, side)
-    ]
-
-    def read(part: Box) -> np.ndarray:
-        area = Box(box.x + part.x * step, box.y + part.y * step, part.width * step, part.height * step)
-        return slide.read(area, (part.width, part.height)).pixels
-
-    pixels = glass(width, height)
-    for done, (part, found) in enumerate(zip(parts, map_ahead(read, parts), strict=True)):
-        pixels[part.slices()] = found
-        progress(Step("Reading the section", done + 1, len(parts)))
-    return pixels
+    return read_shrunk(
+        slide.read, (box.x, box.y), step, (width, height), (side, side), "Reading the section", progress
+    )
 
 
 def _picture(pixels: np.ndarray, bright: float) -> np.ndarray:

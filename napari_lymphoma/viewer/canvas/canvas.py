@@ -30,13 +30,12 @@ class Canvas:
         slides = workspace.slides
         viewer.layers.events.removing.connect(lambda _: make_context_current(viewer))
         take_slices_safely(viewer)
-        self.viewer = viewer
+        self.viewer, self._slides = viewer, slides
         self.line_widths = LineWidths(viewer)
         slides.active_changed.connect(self.line_widths.fit_soon)
         slides.scale_changed.connect(self.line_widths.fit_soon)
         self.pins = Pins(viewer, workspace.messages)
-        self.overlays = Overlays(viewer, self.pins)
-        self.overlays.toggled.connect(workspace.stage.set_bare)
+        self.overlays = Overlays(viewer, self.pins, workspace.stage)
         self.slides = SlideLayers(viewer, workspace, self.overlays, self.pins)
         self.camera = Camera(viewer, slides, workspace.stage, self.pins)
         self.trail = Trail(viewer, self.camera)
@@ -47,6 +46,10 @@ class Canvas:
         self.keys.bind(TOGGLE_KEY, self.overlays.toggle, lambda: slides.active)
         self.keys.bind("Ctrl+0", self.camera.show_whole, lambda: slides.active)
         self.keys.bind("Space", self._pass_space_on, self._misses_space)
+
+    def has_the_editing_keys(self) -> bool:
+        """A layer that can be painted, such as the mask or another plugin's, has its own undo and M."""
+        return bool(self._slides.active) and not hasattr(self.viewer.layers.selection.active, "undo")
 
     def _misses_space(self) -> bool:
         """Space pans while a tool is in hand, but the button that chose the tool still has the keys."""

@@ -9,6 +9,7 @@ from psygnal import Signal
 from napari_lymphoma.analysis.pictures import Overlay
 from napari_lymphoma.viewer.canvas.layers import OVERLAY, ROLE, ROLES, WINDOW, LayerData
 from napari_lymphoma.viewer.canvas.pinning import Pins
+from napari_lymphoma.viewer.state.stage import Stage
 
 
 def _draw_now(layer: Any) -> None:
@@ -23,14 +24,11 @@ class Overlays:
 
     visibility_changed = Signal()
     removed = Signal(str)
-    toggled = Signal(bool)
-    """Whether they are now all hidden."""
 
-    def __init__(self, viewer: Any, pins: Pins) -> None:
-        self._viewer, self._pins = viewer, pins
+    def __init__(self, viewer: Any, pins: Pins, stage: Stage) -> None:
+        self._viewer, self._pins, self._stage = viewer, pins, stage
         self._layers: dict[str, Any] = {}
         self._hidden: list[Any] = []
-        self._is_bare = False
         viewer.layers.events.removed.connect(self._on_removed)
 
     def get(self, role: str) -> Any:
@@ -112,13 +110,11 @@ class Overlays:
         hidden = [layer for layer in self._hidden if layer in own]
         visible = [layer for layer in own if layer.visible]
         # An overlay that has appeared since, such as a selection, does not turn the key round.
-        show = (
-            not any(layer.visible for layer in hidden) if hidden else not visible and (own or self._is_bare)
-        )
+        show = not any(layer.visible for layer in hidden or own) if own else self._stage.is_bare
         for layer in (hidden or own) if show else visible:
-            layer.visible = bool(show)
-        self._hidden, self._is_bare = [] if show else visible, not show
-        self.toggled.emit(self._is_bare)
+            layer.visible = show
+        self._hidden = [] if show else visible
+        self._stage.set_bare(not show)
 
     def in_figures(self) -> list[Overlay]:
         """Those that are visible and that a figure can draw, from the bottom up."""

@@ -54,7 +54,6 @@ class Link:
 
     task: Task
     alignment: Alignment | None = None
-    back: Alignment | None = None
 
     @property
     def is_aligned(self) -> bool:
@@ -64,7 +63,7 @@ class Link:
     def status(self) -> str:
         if self.task.running:
             return "Aligning…"
-        if not (self.alignment and self.alignment.aligned):
+        if not (self.alignment and self.is_aligned):
             return "Not aligned"
         return "Aligned by points" if len(self.alignment.pairs) else "Aligned"
 
@@ -116,7 +115,7 @@ class Aligning:
 
         was_aligned = self.links[state].is_aligned
 
-        def work(run: Run) -> tuple[Alignment, Alignment]:
+        def work(run: Run) -> Alignment:
             found = store.read(fixed.identity, moving.identity) if pairs is None else None
             if found is None:
                 found = align(fixed, moving, pairs if pairs is not None and len(pairs) else None, run)
@@ -125,19 +124,19 @@ class Aligning:
                 if not run.cancelled.is_set():
                     store.keep(fixed.identity, moving.identity, found)
             found.backward(found.forward([(0, 0)]))  # This builds an index, off the GUI thread.
-            return found, found.inverse()
+            return found
 
         self.links[state].task.start(work, partial(self._arrive, state, pairs is not None))
 
-    def _arrive(self, state: SlideState, is_correction: bool, found: tuple[Alignment, Alignment]) -> None:
+    def _arrive(self, state: SlideState, is_correction: bool, found: Alignment) -> None:
         link = self.links[state]
-        link.alignment, link.back = found
+        link.alignment = found
         if not link.is_aligned:
             self._messages.complain(
-                f"{self._stage.name_of(state)} is not aligned. {found[0].reason} "
+                f"{self._stage.name_of(state)} is not aligned. {found.reason} "
                 "To align it by hand, press Pair points in Microscope, under Side by side."
             )
-        elif is_correction and len(found[0].pairs):
+        elif is_correction and len(found.pairs):
             self._messages.tell("Aligned by your points. To take them back: Pair points, Clear, then Align.")
         self.aligned.emit()
         if is_correction:
@@ -151,7 +150,7 @@ class Aligning:
         for state, is_back in ((source, True), (target, False)):
             if state is not self.first:
                 link = self.links.get(state) if state else None
-                if not (link and link.is_aligned and link.alignment and link.back):
+                if not (link and link.alignment and link.is_aligned):
                     return None
-                steps.append(link.back if is_back else link.alignment)
+                steps.append(link.alignment.inverse() if is_back else link.alignment)
         return Route(tuple(steps))

@@ -61,8 +61,8 @@ class PaneHeader(Panel):
         pane, main = self.pane, self._stage.main
         if pane.state is None:
             return
-        entry, status = pane.state.entry, self._status()
-        self.title.setText(": ".join(filter(None, [entry.stain, entry.title])))
+        status = self._status()
+        self.title.setText(pane.state.entry.title_with_stain)
         self.status.setText(status)
         for label, style in (
             (self.title, "font-weight: bold" * (pane is main)),

@@ -3,7 +3,6 @@
 from magicgui.widgets import CheckBox
 
 from napari_lymphoma.base.text import counted
-from napari_lymphoma.project.index import Entry
 from napari_lymphoma.viewer.compare.feature import Compare
 from napari_lymphoma.viewer.state.workspace import Workspace
 from napari_lymphoma.viewer.widgets.forms import Choice, show_value
@@ -27,10 +26,6 @@ HOW_TO_PAIR = (
     "far apart align a slide; one or two correct a piece of an aligned one. With none, it aligns by itself."
 )
 MOST_OFFERED = 300
-
-
-def _caption(entry: Entry) -> str:
-    return ": ".join(filter(None, [entry.stain, entry.title]))
 
 
 class ComparePanel(Panel):
@@ -95,7 +90,7 @@ class ComparePanel(Panel):
     def _show_slides(self) -> None:
         arranging, is_open = self._feature.arranging, self._stage.main.state is not None
         entries = arranging.candidates()[:MOST_OFFERED] if is_open else []
-        self.slide.offer([(_caption(entry), entry.identity) for entry in entries], None)
+        self.slide.offer([(entry.title_with_stain, entry.identity) for entry in entries], None)
         self.add.setEnabled(bool(entries))
         self.hint.setVisible(not entries and len(self._stage.panes) == 1)
         self.whole_case.setEnabled(bool(arranging.of_the_case()))

@@ -108,7 +108,7 @@ class MeasurePanel(Panel):
         self.list.clear()
         self.list.setColumnHidden(1, len(names) < 2)
         for index, (state, mark, _) in enumerate(self._items[:MOST_LISTED]):
-            size = mark.size(state.identity, state.slide.scale).split(", ")[0]
+            size = mark.size(state.identity, state.slide.scale, in_short=True)
             where = "" if len(mark.fields) > 1 else names[state]
             line = QTreeWidgetItem(self.list, [mark.name, where, size, mark.note])
             line.setData(0, Qt.ItemDataRole.UserRole, index)

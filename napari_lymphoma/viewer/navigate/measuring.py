@@ -40,7 +40,7 @@ class Measuring:
         self._stage.tool_changed.connect(self._put_naparis_tool_down)
         keys, stage, marking = canvas.keys, self._stage, self._marking
         for tool in (RULER, OUTLINE):
-            keys.bind(KEYS[tool], partial(self.toggle, tool), self._has_the_letters)
+            keys.bind(KEYS[tool], partial(self.toggle, tool), canvas.has_the_editing_keys)
         keys.bind(KEYS[FIELD], self.bookmark, lambda: stage.main.state, while_typing=True)
         keys.bind("Esc", partial(stage.use, ""), lambda: stage.tool)
         keys.bind("Del", self.delete_chosen, self._has_the_delete_key)
@@ -48,20 +48,14 @@ class Measuring:
         keys.bind(
             "Ctrl+Z",
             partial(self._step, "Undone", marking.undo),
-            lambda: self._has_the_letters() and marking.can_undo(),
+            lambda: canvas.has_the_editing_keys() and marking.can_undo(),
         )
         for key in ("Ctrl+Y", "Ctrl+Shift+Z"):
             keys.bind(
                 key,
                 partial(self._step, "Redone", marking.redo),
-                lambda: self._has_the_letters() and marking.can_redo(),
+                lambda: canvas.has_the_editing_keys() and marking.can_redo(),
             )
-
-    def _has_the_letters(self) -> bool:
-        """A layer that can be painted has its own use for M, and its own undo."""
-        return bool(self._stage.main.state) and not hasattr(
-            self._canvas.viewer.layers.selection.active, "undo"
-        )
 
     def _has_the_delete_key(self) -> bool:
         """Not while one of napari's tools is in hand, or one of its lists has the keys."""
@@ -81,9 +75,9 @@ class Measuring:
     def use(self, tool: str) -> None:
         if tool and self._stage.main.state is None:
             self._messages.complain("Open a slide first.")
-            tool = ""
-        self._stage.use(tool)
-        self._stage.tool_changed.emit()
+            self._stage.tool_changed.emit()  # So that its button comes back up.
+        else:
+            self._stage.use(tool)
 
     def toggle(self, tool: str) -> None:
         self.use("" if self._stage.tool == tool else tool)

@@ -47,9 +47,9 @@ class LabelTools:
         canvas.overlays.removed.connect(self._on_removed)
         canvas.viewer.layers.selection.events.active.connect(self._announce)
         canvas.keys.bind("Esc", self._put_tool_down, self._can_be_put_down)
-        canvas.keys.bind("Ctrl+Z", self._undo, self._has_the_undo_keys)
+        canvas.keys.bind("Ctrl+Z", self._undo, canvas.has_the_editing_keys)
         for key in ("Ctrl+Y", "Ctrl+Shift+Z"):
-            canvas.keys.bind(key, self._labelling.redo, self._has_the_undo_keys)
+            canvas.keys.bind(key, self._labelling.redo, canvas.has_the_editing_keys)
 
     @property
     def tool(self) -> str:
@@ -60,10 +60,6 @@ class LabelTools:
 
     def _can_be_put_down(self) -> bool:
         return self.tool != MOVE and not self._labels.layer._is_creating  # Then napari ends the outline.
-
-    def _has_the_undo_keys(self) -> bool:
-        """A layer that can be painted, such as the mask or another plugin's, has an undo of its own."""
-        return bool(self._slides.active) and not hasattr(self._canvas.viewer.layers.selection.active, "undo")
 
     def _undo(self) -> None:
         state, store = self._slides.active, self._labelling.store

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from psygnal import Signal
 
-from napari_lymphoma.slides.marks import Mark
+from napari_lymphoma.slides.marks import Mark, edited_marks
 from napari_lymphoma.viewer.state.jobs import Queue
 from napari_lymphoma.viewer.state.slides import OpenSlides, SlideState
 from napari_lymphoma.viewer.state.stage import Stage
@@ -64,11 +64,8 @@ class Marking:
     def _apply(self, step: _Step) -> None:
         """Shown at once, so that the next mark gets the next number."""
         state, put, remove = step
-        gone = {mark.key for mark in remove} - {mark.key for mark in put}
         for each in self._slides.all:
-            own = {mark.key: mark for mark in put if each.identity in (mark.fields or [state.identity])}
-            marks = {mark.key: mark for mark in each.marks} | own
-            each.marks = tuple(mark for mark in marks.values() if mark.key not in gone)
+            each.marks = edited_marks(each.marks, each.identity, state.identity, put, remove)
         self._edits += 1
         self._queue.submit(partial(state.project.marks.edit, state.identity, put, remove))
         self.reload()

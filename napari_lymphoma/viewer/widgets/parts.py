@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from magicgui.widgets import Widget
 from qtpy.QtCore import QEvent, QObject, Qt, QTimer
-from qtpy.QtGui import QColor, QIcon, QImage, QPixmap
+from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import (
     QFrame,
     QHBoxLayout,
@@ -27,6 +27,7 @@ from qtpy.QtWidgets import (
 from superqt import QCollapsible, QElidingLabel
 
 from napari_lymphoma.viewer.state.jobs import Jobs, Task
+from napari_lymphoma.viewer.widgets.painting import as_image
 
 PATIENCE_SECONDS = 1.5
 TICK_BOXES = "QAbstractItemView::indicator:unchecked { border: 1px solid gray }"
@@ -118,10 +119,7 @@ def advanced(*parts: Part, on_unfold: Callable[[], object] = int) -> QCollapsibl
 
 
 def pixmap(pixels: np.ndarray) -> QPixmap:
-    height, width = pixels.shape[:2]
-    return QPixmap.fromImage(
-        QImage(pixels.tobytes(), width, height, 3 * width, QImage.Format.Format_RGB888).copy()
-    )
+    return QPixmap.fromImage(as_image(pixels))
 
 
 def _untinted(picture: QPixmap) -> QIcon:
