@@ -10,6 +10,9 @@ contributions:
     - id: napari-lymphoma.microscope
       title: Measure, compare and report
       python_name: napari_lymphoma.viewer.plugin.docks:MicroscopeDock
+    - id: napari-lymphoma.nuclei
+      title: Count and measure nuclei
+      python_name: napari_lymphoma.viewer.plugin.docks:NucleiDock
     - id: napari-lymphoma.analyse
       title: Analyse a slide
       python_name: napari_lymphoma.viewer.plugin.docks:AnalyseDock
@@ -36,6 +39,8 @@ contributions:
       display_name: Cases
     - command: napari-lymphoma.microscope
       display_name: Microscope
+    - command: napari-lymphoma.nuclei
+      display_name: Nuclei
     - command: napari-lymphoma.analyse
       display_name: Analyse
     - command: napari-lymphoma.explore

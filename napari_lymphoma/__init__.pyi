@@ -3,6 +3,8 @@
 from .analysis.alignment.align import align
 from .analysis.alignment.alignment import Alignment
 from .analysis.analyse import analyse
+from .analysis.nuclei.finding import find_nuclei
+from .analysis.nuclei.result import Nuclei
 from .analysis.tiles.heatmap import tile_heatmaps
 from .analysis.tiles.tilemap import TileMap
 from .analysis.tissue_map.result import TissueMap
@@ -21,6 +23,7 @@ from .project.opening import open_project
 from .project.project import Project
 from .reports.case_report import write_case_report
 from .reports.evaluation_report import write_evaluation
+from .reports.nuclei_folder import write_nuclei
 from .reports.result_folder import write_result
 from .slides.annotations import Annotation
 from .slides.opening import open_slide
@@ -35,6 +38,7 @@ __all__ = [
     "Annotation",
     "LymphomaError",
     "Model",
+    "Nuclei",
     "Project",
     "Recipe",
     "Sample",
@@ -47,6 +51,7 @@ __all__ = [
     "analyse",
     "evaluate_model",
     "evaluate_recipe",
+    "find_nuclei",
     "load_alignment",
     "load_model",
     "load_recipe",
@@ -62,5 +67,6 @@ __all__ = [
     "train",
     "write_case_report",
     "write_evaluation",
+    "write_nuclei",
     "write_result",
 ]

@@ -6,6 +6,7 @@ The examples run in a folder that holds:
 - copies of that slide as `node.svs`, `p1/HE.tif` and `p2/HE.tif`;
 - `cases/`: six drawn cases each of Follicle and Paracortex, with a manifest;
 - `mine.lymphoma`: a model that was trained on them;
+- `ki67.tif`: 64 drawn nuclei, of which 16 are positive;
 - `two.tif`, half Follicle and half Paracortex, `two.geojson` with strokes on it, and their `map.lymphoma`.
 """
 
@@ -19,6 +20,7 @@ from functools import cached_property
 import pytest
 import shapely
 from helpers import TWO_STROKES, patchwork, write_strokes, write_tiff
+from made_nuclei import ki67
 
 import napari_lymphoma as nl
 
@@ -81,6 +83,7 @@ def example_folder(tmp_path, monkeypatch, cases, drawn_model_file, two, tissue_m
     shutil.copytree(cases, tmp_path / "cases")
     shutil.copy(drawn_model_file, tmp_path / "mine.lymphoma")
     shutil.copy(two, tmp_path)
+    write_tiff(tmp_path / "ki67.tif", ki67().pixels)
     shutil.copy(tissue_model_file, tmp_path)
     write_strokes(tmp_path / "two.geojson", TWO_STROKES)
     monkeypatch.chdir(tmp_path)

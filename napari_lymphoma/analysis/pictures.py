@@ -32,6 +32,19 @@ class Key(NamedTuple):
     is_outline: bool = False
 
 
+class ColourBar(NamedTuple):
+    title: str
+    """With the unit."""
+    low: float
+    high: float
+    colours: np.ndarray
+    """RGB, from low to high."""
+
+    def ticks(self) -> dict[float, str]:
+        """By their share of the way along it."""
+        return {share: f"{self.low + share * (self.high - self.low):,g}" for share in (0, 0.25, 0.5, 0.75, 1)}
+
+
 class Overlay(NamedTuple):
     paint: Callable[[FieldOfView], np.ndarray]
     """Gives RGBA."""
@@ -39,6 +52,7 @@ class Overlay(NamedTuple):
     cautions: Sequence[str] = ()
     """What must be written wherever its colours are seen."""
     opacity: float = 1
+    bar: ColourBar | None = None
 
 
 def _resampled(
@@ -113,17 +127,24 @@ def tissue_overlay(found: TissueMap, colours: Colours | None = None, fill: float
     return Overlay(paint, [*keys, Key(f"{UNPAINTED}, not coloured", "#ffffff", 0)])
 
 
+def draw_edges(
+    image: np.ndarray, field: FieldOfView, area: shapely.Geometry, colour: str, width: int
+) -> None:
+    """Into an RGBA picture of the field."""
+    lines = shapely.get_parts(shapely.clip_by_rect(area.boundary, *field.zoomed(0.9).footprint.bounds))
+    points = [field.to_picture(shapely.get_coordinates(line)).astype(np.int32) for line in lines]
+    cv2.polylines(image, points, False, (*rgb(colour), 255), width)
+
+
 def labels_overlay(labels: Sequence[Annotation], colours: Colours) -> Overlay:
     """The edges of the user's labels or strokes."""
     classes = {label.label: colours.get(label.label, "#ffffff") for label in labels if label.label}
 
     def paint(field: FieldOfView) -> np.ndarray:
         image = np.zeros((*field.size[::-1], 4), np.uint8)
-        around, width = field.zoomed(0.9).footprint, max(round(field.size[0] / LINES_ACROSS), 2)
+        width = max(round(field.size[0] / LINES_ACROSS), 2)
         for label in labels:
-            lines = shapely.get_parts(shapely.clip_by_rect(label.geometry.boundary, *around.bounds))
-            points = [field.to_picture(shapely.get_coordinates(line)).astype(np.int32) for line in lines]
-            cv2.polylines(image, points, False, (*rgb(classes.get(label.label or "", "#ffffff")), 255), width)
+            draw_edges(image, field, label.geometry, classes.get(label.label or "", "#ffffff"), width)
         return image
 
     return Overlay(

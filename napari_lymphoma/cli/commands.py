@@ -14,8 +14,10 @@ from napari_lymphoma.base.versions import versions
 from napari_lymphoma.batch.case_answers import case_answers
 from napari_lymphoma.batch.cohort_table import TABLE
 from napari_lymphoma.batch.jobs import Outcome
+from napari_lymphoma.batch.nuclei_runs import Options as NucleusOptions
 from napari_lymphoma.cli import alignment, projects, tissue_maps
 from napari_lymphoma.cli.bars import Bars
+from napari_lymphoma.cli.nuclei import count_nuclei
 from napari_lymphoma.cli.terminal import say, show_facts, warn
 from napari_lymphoma.evaluation.cross_validation import Split
 from napari_lymphoma.features import cache as feature_cache
@@ -126,7 +128,8 @@ def predict(
             damage = f" {unreadable} tiles could not be decoded." if unreadable else ""
             earlier = " (Finished earlier.)" * (outcome.status == "skipped")
             name = outcome.job.folder.name if out else summary["slide"]
-            say(f"{name}: {summary['message']}{assumed}{damage}{earlier}")
+            in_words = f" {summary['nuclear_evidence']}" if summary.get("nuclear_evidence") else ""
+            say(f"{name}: {summary['message']}{in_words}{assumed}{damage}{earlier}")
 
         outcomes = api.predict(
             inputs, out, model, mpp=mpp, site=site, gradcam=gradcam, guesses=guesses, unjudged=unjudged,
@@ -243,6 +246,11 @@ def evaluate(
         )
     _say_of_cases(metrics)
     say(*filter(None, [*metrics["notes"], metrics["caution"], f"See {out / 'report.html'}."]))
+
+
+def nuclei(inputs: list[Path], out: Path, **options: Any) -> int:
+    _check_writable(out)
+    return count_nuclei(inputs, NucleusOptions(out, **options))
 
 
 def align(fixed: Path, moving: Path, out: Path) -> None:

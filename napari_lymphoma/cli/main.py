@@ -27,7 +27,7 @@ def _pixel_size(text: str) -> float:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        "napari-lymphoma", description="Tissue maps and lymphoma subtype maps. For research use."
+        "napari-lymphoma", description="Nuclei, tissue maps and lymphoma subtype maps. For research use."
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
@@ -118,6 +118,31 @@ def _parser() -> argparse.ArgumentParser:
         running.add_argument(
             "--scheduler", metavar="ADDRESS", help="share the slides out on this Dask cluster"
         )
+
+    nuclei = command("nuclei", "count and measure nuclei, and on DAB the share that is positive")
+    nuclei.add_argument(
+        "inputs",
+        nargs="+",
+        type=Path,
+        metavar="INPUT",
+        help="a slide, a folder or a .txt list; or one project",
+    )
+    nuclei.add_argument("--out", type=Path, required=True, metavar="DIR")
+    nuclei.add_argument("--mpp", type=_pixel_size, metavar="F", help="µm/px, in place of what the files say")
+    nuclei.add_argument(
+        "--stain", choices=["he", "dab"], help="the default is what each slide's colours suggest"
+    )
+    nuclei.add_argument(
+        "--regions", type=Path, metavar="FILE", help="count only in these: QuPath GeoJSON, or XML"
+    )
+    nuclei.add_argument("--outlines", action="store_true", help="also write nuclei.geojson, for QuPath")
+    nuclei.add_argument(
+        "--threshold", type=float, metavar="F", help="the DAB density from which a nucleus is positive"
+    )
+    nuclei.add_argument("--detector", choices=["built-in", "instanseg"], default="")
+    nuclei.add_argument(
+        "--device", default="auto", metavar="D", help="for InstanSeg: auto, cpu, cuda, cuda:N or mps"
+    )
 
     align = command("align", "find where each place on one section lies on its neighbour")
     align.add_argument("fixed", type=Path, metavar="FIXED", help="a slide, such as the H&E")

@@ -120,8 +120,14 @@ def list_cases(project: Project) -> None:
             text += f" ({names[model]})"
         facts = entry.case, entry.name, entry.stain, entry.diagnosis, entry.site, text
         rows.append([*(fact or "-" for fact in facts), _status(project, entry, model)])
+    table = [list(HEADER), *rows]
+    if any(entry.nuclei for entry in entries):
+        for row, cell in zip(
+            table, ["Nuclei", *(entry.nuclei_text or "-" for entry in entries)], strict=True
+        ):
+            row.insert(-1, cell)
     if rows:
-        show_table([HEADER, *rows])
+        show_table(table)
     joint = {(entry.case, model): answers[entry.identity].case for entry, model in shown}
     say(*(f"Case {case}, from {each.basis}: {each.headline}" for (case, _), each in joint.items() if each))
     for model, entry in answered.items():

@@ -3,6 +3,9 @@
 import cv2
 import numpy as np
 
+DENSITY = -np.log((np.arange(256, dtype=np.float32) + 1) / 256)
+"""Natural-log optical density, by grey level."""
+
 
 def enhance(tile: np.ndarray) -> np.ndarray:
     """Colour averaging (grey world), then CLAHE on the lightness."""

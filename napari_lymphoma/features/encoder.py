@@ -31,6 +31,16 @@ def _handcrafted(tiles: np.ndarray) -> np.ndarray:
     return np.stack([handcrafted(tile) for tile in tiles])
 
 
+def _nuclear(tiles: np.ndarray) -> np.ndarray:
+    from napari_lymphoma.features.nuclei.encoding import nuclear_measures
+
+    return np.stack([nuclear_measures(tile) for tile in tiles])
+
+
+MEASURING: dict[str, Encode] = {"handcrafted": _handcrafted, "nuclear": _nuclear}
+"""The encoders that have no weights of their own, and that Grad-CAM cannot see into."""
+
+
 def build_network(spec: NetworkSpec, tile_size: int, pretrained: bool) -> "Network":
     from napari_lymphoma.features.foundation_network import FoundationNetwork
     from napari_lymphoma.features.networks import ConvolutionalEncoder, TimmNetwork
@@ -83,7 +93,7 @@ class Encoder:
 
     @classmethod
     def pretrained(cls, spec: EncoderSpec, tile_size: int, progress: Progress) -> "Encoder":
-        if spec.kind == "handcrafted" or spec.kind == "imported":
+        if not isinstance(spec, NetworkSpec):
             return cls(spec, tile_size)
         if spec.kind == "foundation" and (spec.weights or not foundation.local_folder(spec.name)):
             progress(Step(foundation.licence_notice(spec.name)))
@@ -106,7 +116,7 @@ class Encoder:
 
         from napari_lymphoma.features.seeding import restoring_torch_random
 
-        assert self.spec.kind != "handcrafted" and self.spec.kind != "imported"
+        assert isinstance(self.spec, NetworkSpec)
         with restoring_torch_random():
             network = build_network(self.spec, self.tile_size, pretrained=False)
         if self.spec.kind != "foundation":
@@ -141,8 +151,8 @@ class Encoder:
 
     def runner(self, device: str, tiles: int = 0) -> Encode:
         """A function that any thread may call. `tiles` is how many it is about to be given."""
-        if self.spec.kind == "handcrafted":
-            return _handcrafted
+        if self.spec.kind in MEASURING:
+            return MEASURING[self.spec.kind]
         if self.spec.kind == "imported":
             raise LymphomaError("This model was trained on feature files, and cannot read a slide's pixels.")
         with self._lock:

@@ -49,6 +49,11 @@ class HandcraftedSpec(Record):
     components: Components | None = None
 
 
+class NuclearSpec(Record):
+    kind: Literal["nuclear"] = "nuclear"
+    components: Components | None = None
+
+
 class ImportedSpec(Record):
     """Another program's encoder, of which there are only the feature files."""
 
@@ -70,7 +75,9 @@ class ImportedSpec(Record):
 
 
 NetworkSpec = TimmSpec | AutoencoderSpec | FoundationSpec
-EncoderSpec = Annotated[NetworkSpec | HandcraftedSpec | ImportedSpec, Field(discriminator="kind")]
+EncoderSpec = Annotated[
+    NetworkSpec | HandcraftedSpec | NuclearSpec | ImportedSpec, Field(discriminator="kind")
+]
 
 
 def is_learned(spec: EncoderSpec) -> bool:

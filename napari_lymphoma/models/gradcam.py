@@ -9,7 +9,7 @@ import torch
 from pytorch_grad_cam import HiResCAM
 from torch import Tensor, nn
 
-from napari_lymphoma.features.encoder import Encoder
+from napari_lymphoma.features.encoder import MEASURING, Encoder
 from napari_lymphoma.features.networks import as_map
 from napari_lymphoma.models.explainer import Explainer
 from napari_lymphoma.models.mlp import Mlp
@@ -31,7 +31,7 @@ class _Explained(nn.Module):
     def __init__(self, encoders: tuple[Encoder, ...], projection: Projection, surrogate: Mlp) -> None:
         super().__init__()
         self._encoders = encoders
-        self.visible = [e.network() for e in encoders if e.spec.kind != "handcrafted"]
+        self.visible = [e.network() for e in encoders if e.spec.kind not in MEASURING]
         self._networks = nn.ModuleList(self.visible)
         arrays = projection.mean, projection.matrix, *surrogate.layers
         self._constants = nn.ParameterList(nn.Parameter(torch.tensor(a), False) for a in arrays)
@@ -42,7 +42,7 @@ class _Explained(nn.Module):
         networks = iter(self.visible)
         parts = [
             torch.from_numpy(encoder.runner("cpu")(tiles.cpu().numpy())).to(tiles.device)
-            if encoder.spec.kind == "handcrafted"
+            if encoder.spec.kind in MEASURING
             else next(networks)(tiles)
             for encoder in self._encoders
         ]
@@ -67,7 +67,7 @@ class _Explained(nn.Module):
         shares = (self.offsets.grad * self.offsets).detach().split(self.widths, dim=1)
         self.offsets.grad = None
         pairs = zip(self._encoders, shares, strict=True)
-        return [share.sum(1).cpu().numpy() for encoder, share in pairs if encoder.spec.kind != "handcrafted"]
+        return [share.sum(1).cpu().numpy() for encoder, share in pairs if encoder.spec.kind not in MEASURING]
 
 
 def _usual(activations: np.ndarray) -> np.ndarray:

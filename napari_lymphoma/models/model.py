@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_lymphoma.base.text import counted
+from napari_lymphoma.features.encoder import MEASURING
 from napari_lymphoma.features.extractor import Extractor
 from napari_lymphoma.features.graphs import Graph
 from napari_lymphoma.features.quality import QualityLimits
@@ -190,8 +191,9 @@ class Model:
                 "Grad-CAM goes through a small network that imitates the classifiers. It picked the same "
                 f"leading class on {self.card.gradcam_agreement:.0%} of held-out tiles."
             )
-        if any(spec.kind == "handcrafted" for spec in self.recipe.encoders):
-            notes.append("It cannot see the handcrafted features, which this model also uses.")
+        for kind in MEASURING:
+            if any(spec.kind == kind for spec in self.recipe.encoders):
+                notes.append(f"It cannot see the {kind} features, which this model also uses.")
         return " ".join(notes)
 
     def _trained_on(self) -> str:

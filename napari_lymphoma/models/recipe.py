@@ -107,6 +107,10 @@ class Recipe(Record):
             raise ValueError("a classifier names an encoder that is not in the list")
         if len({spec.name for spec in self.classifiers}) < len(self.classifiers):
             raise ValueError("each kind of classifier can be used once for each encoder")
+        tiling = self.tiling
+        is_as_scanned = (tiling.mpp, tiling.parts, tiling.cells, self.colour) == (0.5, None, False, "none")
+        if any(spec.kind == "nuclear" for spec in self.encoders) and not is_as_scanned:
+            raise ValueError("the nuclear encoder needs plain tiles at 0.5 µm/px, in their own colours")
         return self
 
     @property

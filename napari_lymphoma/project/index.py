@@ -37,6 +37,16 @@ class Answer(Record):
     """What the slide brings to its case's answer."""
 
 
+class NucleusLine(Record):
+    """A slide's latest count of nuclei, for the list of cases."""
+
+    text: str
+    stain: str
+    figure: float
+    """To sort by: the positive share, or on H&E the median area."""
+    given: str
+
+
 class Entry(Record):
     """A slide in a project.
 
@@ -87,6 +97,7 @@ class Entry(Record):
     model: Identity | None = None
     """The model that was last chosen for it."""
     answers: dict[Identity, Answer] = {}
+    nuclei: NucleusLine | None = None
     waiting_for: Identity | None = None
     """The model that is yet to analyse it in the background."""
     tries: int = 0
@@ -100,6 +111,17 @@ class Entry(Record):
     @property
     def title_with_stain(self) -> str:
         return f"{self.stain}: {self.title}" if self.stain else self.title
+
+    @property
+    def given_to_a_count(self) -> str:
+        return json.dumps([self.revision, self.mpp, self.mask_digest, self.stain])
+
+    @property
+    def nuclei_text(self) -> str:
+        """Its latest count, if the slide, its pixel size, its mask and its stain are as they were."""
+        if self.nuclei is None:
+            return ""
+        return self.nuclei.text if self.nuclei.given == self.given_to_a_count else "out of date"
 
     def changed(self, **facts: Any) -> Self:
         try:

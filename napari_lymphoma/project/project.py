@@ -27,6 +27,7 @@ from napari_lymphoma.project.labels import Labels
 from napari_lymphoma.project.marks import Marks
 from napari_lymphoma.project.masks import load_mask, mask_name, masks_digest, save_mask
 from napari_lymphoma.project.models import Models
+from napari_lymphoma.project.nuclei import NucleusCounts
 from napari_lymphoma.project.results import answer_of, result_path, still_holds
 from napari_lymphoma.project.table import add_table
 from napari_lymphoma.project.tissue_maps.store import TissueMaps
@@ -64,6 +65,8 @@ class Project:
         The rulers, outlines and bookmarks of each slide.
     alignments : Alignments
         Of the slides that have been side by side.
+    nuclei : NucleusCounts
+        Where each slide's nuclei were counted, with the user's threshold and corrections.
 
     Examples
     --------
@@ -82,6 +85,7 @@ class Project:
         self.index, self.labels, self.models = Index(folder), Labels(folder), Models(folder)
         self.tissue_maps = TissueMaps(folder)
         self.marks, self.alignments = Marks(folder, self.index), Alignments(folder)
+        self.nuclei = NucleusCounts(folder, self.index)
         self.is_default = folder == data_folder().resolve()
 
     @property

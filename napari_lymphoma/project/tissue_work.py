@@ -104,6 +104,16 @@ def keep(project: Project, stored: ProjectMap, entry: Entry, found: TissueMap) -
         keep_result(stored.slide_folder(entry.identity), entry, found)
 
 
+def kept_map(
+    project: Project, stored: ProjectMap, model: TissueModel, slide: Slide, **options: Any
+) -> TissueMap:
+    """`map_slide`, and then `keep`."""
+    entry = project.entry(slide)
+    found = map_slide(project, stored, model, slide, entry, **options)
+    keep(project, stored, entry, found)
+    return found
+
+
 def as_file(project: Project, stored: ProjectMap, device: str = "auto", progress: Progress = silent) -> Path:
     """The map as a model file in its folder, which other processes can load."""
     model = scored(teach(project, stored, device=device, progress=progress), progress)

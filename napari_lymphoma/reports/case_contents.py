@@ -17,6 +17,7 @@ from napari_lymphoma.models.tissue_map.model import TissueModel
 from napari_lymphoma.project import tissue_work
 from napari_lymphoma.project.cases import Case
 from napari_lymphoma.project.index import Entry
+from napari_lymphoma.project.nuclei_work import SlideCounts, read_counts
 from napari_lymphoma.project.project import Project
 from napari_lymphoma.slides.marks import Mark
 from napari_lymphoma.slides.slide import Slide
@@ -34,6 +35,7 @@ class ReportedSlide:
     is_out_of_date: bool = False
     """It was analysed, but under another mask or pixel size."""
     found: TissueMap | None = None
+    nuclei: SlideCounts | None = None
 
 
 @dataclass
@@ -93,6 +95,7 @@ def read_case(
             contents.notes.append(f"{error} The report has no pictures of it.")
             continue
         _read_result(project, each, each.slide)
+        each.nuclei = read_counts(project, each.slide, progress)
         if each.result and (model := each.result.model_identity) in project.models:
             contents.models[model] = contents.models.get(model) or project.models.load(model)
         if (answer := answers[each.entry.identity].case) and answer.pooled and answer not in contents.answers:

@@ -9,6 +9,8 @@ from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
+from napari_lymphoma.analysis.nuclei.picture import is_high_power, outline_overlay
+from napari_lymphoma.analysis.nuclei.result import ALL_NUCLEI
 from napari_lymphoma.analysis.pictures import Overlay, diagnosis_overlay, tissue_overlay
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Progress, Step, silent
@@ -20,6 +22,7 @@ from napari_lymphoma.reports.anonymity import Anonymity
 from napari_lymphoma.reports.case_contents import CaseContents, ReportedSlide, find_case, read_case
 from napari_lymphoma.reports.document import Document, Draft, Table, Text, write_html
 from napari_lymphoma.reports.field_figure import Panel
+from napari_lymphoma.reports.nuclei_parts import nuclei_parts
 from napari_lymphoma.reports.pdf import write_pdf
 from napari_lymphoma.slides.field import FieldOfView
 from napari_lymphoma.slides.footprint_source import NO_PIXELS
@@ -85,6 +88,11 @@ class _Writer:
                 )
         if met := [self._name(each) for each in self._slides if each.result and each.result.about.is_met]:
             yield Text(f"The model was taught on {'; '.join(met)}, so its answer there is no test of it.")
+        for each in self._slides:
+            for region, nuclei in each.nuclei.counts if each.nuclei else ():
+                if nuclei.positive_percent is not None:
+                    where = f"{self._name(each)}, {self._hide(region.name)}"
+                    yield Text(f"{where}: {nuclei.positive_text} {ALL_NUCLEI}", "answer")
         if not any(each.result or each.entry.answers for each in self._slides):
             yield Text(NOT_ANALYSED)
 
@@ -120,6 +128,12 @@ class _Writer:
         if rows:
             yield from (Text("Measurements", "heading"), Table(rows, ["Measured", "Slide", "Size", "Note"]))
 
+    def _nuclei(self) -> Iterator[Draft]:
+        for done, each in enumerate(self._slides):
+            self._progress(Step("Drawing the nuclei", done, len(self._slides)))
+            if parts := each.nuclei and nuclei_parts(each.nuclei, self._hide):
+                yield from (Text(f"Nuclei: {self._name(each)}", "heading"), *parts)
+
     @cached_property
     def _maps(self) -> dict[str, list[Overlay]]:
         """By slide."""
@@ -134,8 +148,10 @@ class _Writer:
 
     def _overlays(self, each: ReportedSlide, field: FieldOfView) -> list[Overlay]:
         """Those that have any colour in the field."""
-        small = field.with_width(200)
-        return [overlay for overlay in self._maps[each.entry.identity] if overlay.paint(small)[..., 3].any()]
+        small, overlays = field.with_width(200), self._maps[each.entry.identity]
+        if each.nuclei and each.nuclei.counts and is_high_power(field, each.nuclei.together.search.scale):
+            overlays = [*overlays, outline_overlay(each.nuclei.together)]
+        return [overlay for overlay in overlays if overlay.paint(small)[..., 3].any()]
 
     def _bookmark(self, mark: Mark) -> Iterator[Draft]:
         """Only on this case's slides, though another's may have been beside them."""
@@ -196,7 +212,14 @@ class _Writer:
             yield from self._card(contents.tissue_model.facts())
 
     def document(self) -> Document:
-        sections = self._summary(), self._slide_list(), self._measurements(), self._fields(), self._models()
+        sections = (
+            self._summary(),
+            self._slide_list(),
+            self._measurements(),
+            self._fields(),
+            self._nuclei(),
+            self._models(),
+        )
         return Document.of(self.title(), chain(*sections), self._names.anywhere)
 
 

@@ -9,6 +9,7 @@ from napari_lymphoma.analysis.pictures import Overlay, diagnosis_overlay, result
 from napari_lymphoma.analysis.tiles import review
 from napari_lymphoma.analysis.tiles.findings import TEACH_IT, UNFAMILIAR_MEANS
 from napari_lymphoma.analysis.tiles.heatmap import blended, stream_heatmaps
+from napari_lymphoma.analysis.tiles.nuclear_evidence import nuclear_evidence
 from napari_lymphoma.analysis.tiles.overlay import ATTENTION_MEANS, Colours, attention_image, legend
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.analysis.tissue_map.result import TissueMap, share_text
@@ -70,7 +71,11 @@ def _typical_tiles(slide: Slide, model: Model, result: TileMap, device: str) -> 
         axes.set_axis_off()
         axes.set_title(str(n), fontsize=POINTS, loc="left", pad=2)
     title = "Most typical tiles" + ", without and with Grad-CAM" * bool(heatmaps)
-    captions = (Text(f"{n}. {result.describe_tile(row)}", "small") for n, row in enumerate(rows.tolist(), 1))
+    described = (
+        ". ".join(filter(None, [result.describe_tile(row), nuclear_evidence(model, result, [row])]))
+        for row in rows.tolist()
+    )
+    captions = (Text(f"{n}. {words}", "small") for n, words in enumerate(described, 1))
     return [Text(title, "subheading"), Drawing(figure, title), *captions]
 
 
@@ -80,6 +85,8 @@ def diagnosis_parts(
     """Without the model there are no typical tiles."""
     details = [UNFAMILIAR_MEANS] * (result.call == "unfamiliar") + result.details + result.cautions
     parts: list[Draft] = [Text(answer_of(result), "answer"), Text(" ".join(dict.fromkeys(details)))]
+    if model and (in_words := nuclear_evidence(model, result)):
+        parts.append(Text(in_words))
     scale = result.about.scale
     frames = [] if result.about.complete else [("Analysed", merged(result.boxes))]
     if result.about.has_places and not (result.is_judged | result.is_guessed).any():

@@ -11,11 +11,11 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, Rectangle
 from matplotlib.patheffects import withStroke
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
-from napari_lymphoma.analysis.pictures import Key, Overlay, field_picture
+from napari_lymphoma.analysis.pictures import ColourBar, Key, Overlay, field_picture
 from napari_lymphoma.base.progress import Progress, Step, silent
 from napari_lymphoma.reports.fonts import families_for
 from napari_lymphoma.slides.field import FieldOfView
@@ -72,6 +72,19 @@ def _draw_lines(axes: Axes, field: FieldOfView, geometry: shapely.Geometry, colo
     )
 
 
+def _draw_colour_bar(axes: Axes, bar: ColourBar) -> None:
+    """On the panel itself, since each panel may have another."""
+    axes.add_patch(
+        Rectangle((0, 0), 0.5, 0.17, transform=axes.transAxes, facecolor="white", alpha=0.85, linewidth=0)
+    )
+    strip = axes.inset_axes((0.03, 0.07, 0.42, 0.035))
+    strip.imshow(bar.colours[None], extent=(0, 1, 0, 1), aspect="auto")
+    strip.set_xticks(list(bar.ticks()), list(bar.ticks().values()))
+    strip.tick_params(labelsize=5, length=1.5, pad=1, left=False, labelleft=False)
+    strip.set_title(bar.title, fontsize=6, pad=2, loc="left")
+    strip.spines[:].set_linewidth(0.3)
+
+
 def _draw_panel(axes: Axes, panel: Panel, pixels: int) -> None:
     field = panel.field.with_width(pixels)
     width, height = field.size
@@ -85,6 +98,8 @@ def _draw_panel(axes: Axes, panel: Panel, pixels: int) -> None:
             axes.plot(
                 *ends.T, "o", markersize=2.5, color=mark.colour, markeredgecolor="black", markeredgewidth=0.4
             )
+    for bar in filter(None, (overlay.bar for overlay in panel.overlays)):
+        _draw_colour_bar(axes, bar)
     for _, area in panel.frames:
         _draw_lines(axes, field, area, "black", "dashed")
     measured = [(mark.caption(panel.slide.scale), mark.geometry) for mark in panel.marks]

@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from napari_lymphoma.analysis.tiles.nuclear_evidence import is_readable, nuclear_evidence
 from napari_lymphoma.analysis.tiles.overlay import Colours
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.analysis.tissue_map.result import TissueMap
@@ -122,12 +123,14 @@ def write_result(
             geojson.write_geojson(staged / ANNOTATIONS, labels)
         written = [name for name in FILES if name == SUMMARY or (staged / name).exists()]
         summary = summarise(result) | {"files": written} | ({"job": job} if job else {})
+        if isinstance(model, Model) and isinstance(result, TileMap) and is_readable(model):
+            summary["nuclear_evidence"] = nuclear_evidence(model, result)
         write_text(staged / SUMMARY, json.dumps(summary, indent=1, ensure_ascii=False))
 
         earlier = _files_of_earlier_result(folder)
         for name in written:
             if (folder / name).exists() and name not in earlier:
-                _set_aside(folder / name)
+                set_aside(folder / name)
         files.swap(earlier)
     return summary
 
@@ -171,7 +174,7 @@ def _files_of_earlier_result(folder: Path) -> list[str]:
     return [name for name in names if (folder / name).is_file()]
 
 
-def _set_aside(path: Path) -> None:
+def set_aside(path: Path) -> None:
     stem, suffixes = path.name.split(".", 1)
     for n in count(1):
         note = "kept" if n == 1 else f"kept {n}"

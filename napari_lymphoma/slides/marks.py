@@ -91,11 +91,16 @@ def edited_marks(
     return tuple(mark for mark in found.values() if mark.key not in gone)
 
 
+def next_number(word: str, names: Iterable[str]) -> int:
+    """It follows the highest, so that no two share a name."""
+    numbers = (name.removeprefix(f"{word} ") for name in names)
+    return 1 + max((int(number) for number in numbers if number.isdecimal()), default=0)
+
+
 def next_name(kind: Kind, marks: Iterable[Mark]) -> str:
-    """As in "Ruler 3". It follows the highest number, so that no two share a name."""
+    """As in "Ruler 3"."""
     word = kind.capitalize()
-    numbers = (mark.name.removeprefix(f"{word} ") for mark in marks if mark.kind == kind)
-    return f"{word} {1 + max((int(number) for number in numbers if number.isdecimal()), default=0)}"
+    return f"{word} {next_number(word, (mark.name for mark in marks if mark.kind == kind))}"
 
 
 def scale_bar(field: FieldOfView, scale: Scale) -> tuple[float, str]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_lymphoma.base.progress import Progress, Step
+from napari_lymphoma.features.specs import NetworkSpec
 from napari_lymphoma.models.bag_model import BagModel
 from napari_lymphoma.models.ensemble import Ensemble
 from napari_lymphoma.models.explainer import fit_surrogate
@@ -29,7 +30,7 @@ class FirstFold(NamedTuple):
 def explained(
     model: Model, tiles: TileSet, first_fold: FirstFold | None, device: str, progress: Progress
 ) -> Model:
-    if all(spec.kind in ("handcrafted", "imported") for spec in model.recipe.encoders):
+    if not any(isinstance(spec, NetworkSpec) for spec in model.recipe.encoders):
         return model
 
     def report(step: Step) -> None:

@@ -16,13 +16,18 @@ from napari_lymphoma.slides.tissue import Tissue, check_brightfield, extended, f
 _FOUND: "WeakKeyDictionary[Source, dict[Scale | None, Tissue]]" = WeakKeyDictionary()
 
 
-def tissue_cover(slide: Slide, grid: Grid, painted: Tissue | None, progress: Progress) -> np.ndarray:
-    """Row x column, from 0 to 1. It is smooth, so that an outline at a half has no steps."""
+def slide_tissue(slide: Slide, painted: Tissue | None, progress: Progress) -> Tissue:
+    """Her mask, or else ours. It is refused unless it is colour brightfield."""
     found = _FOUND.setdefault(slide.source, {})
     if slide.scale not in found:
         check_brightfield(slide, progress)
         found[slide.scale] = find_tissue(slide, progress)
-    tissue = extended(painted, slide) if painted else found[slide.scale]
+    return extended(painted, slide) if painted else found[slide.scale]
+
+
+def tissue_cover(slide: Slide, grid: Grid, painted: Tissue | None, progress: Progress) -> np.ndarray:
+    """Row x column, from 0 to 1. It is smooth, so that an outline at a half has no steps."""
+    tissue = slide_tissue(slide, painted, progress)
     across, down = np.divide(grid.step, tissue.step)
     mask = cv2.GaussianBlur((tissue.mask > 0).astype(np.float32), (0, 0), max(0.6, 0.4 * across))
     left, top = np.divide((grid.x, grid.y), tissue.step) + (across / 2 - 0.5, down / 2 - 0.5)

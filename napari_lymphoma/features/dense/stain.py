@@ -10,7 +10,8 @@ from itertools import combinations_with_replacement, pairwise
 import cv2
 import numpy as np
 
-DENSITY = -np.log((np.arange(256, dtype=np.float32) + 1) / 256)
+from napari_lymphoma.features.colour import DENSITY
+
 DENSITY_BANDS = (0, 0.3, 0.6, 0.9, 1.2, 1.5, 1.85)
 HUE_BANDS = (-0.225, -0.075, 0.075, 0.225, 0.375, 0.525, 0.675)
 GRAINS = 4

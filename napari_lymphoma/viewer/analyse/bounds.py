@@ -32,9 +32,7 @@ class Bounds:
         stored = self._catalogue.stored_map
 
         def find(run: Run) -> Within:
-            model, entry = teach(run), project.entry(slide)
-            found = tissue_work.map_slide(project, stored, model, slide, entry, device=device, progress=run)
-            tissue_work.keep(project, stored, entry, found)
+            found = tissue_work.kept_map(project, stored, teach(run), slide, device=device, progress=run)
             return found.within(*classes)
 
         return find

@@ -1,6 +1,6 @@
 """The Analyse dock: the slide, its model, and the button that runs one on the other."""
 
-from magicgui.widgets import CheckBox, FloatSpinBox
+from magicgui.widgets import CheckBox
 
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.models.card import RESEARCH_USE
@@ -10,10 +10,12 @@ from napari_lymphoma.viewer.analyse.result_panel import ResultPanel
 from napari_lymphoma.viewer.canvas import regions
 from napari_lymphoma.viewer.canvas.canvas import TOGGLE_KEY, Canvas
 from napari_lymphoma.viewer.canvas.layers import PLUGIN
+from napari_lymphoma.viewer.canvas.regions import WHOLE, WITHIN
 from napari_lymphoma.viewer.state.workspace import Workspace
 from napari_lymphoma.viewer.widgets import dialogs
-from napari_lymphoma.viewer.widgets.forms import Choice, choice_of, form, show_value
+from napari_lymphoma.viewer.widgets.forms import Choice, PixelSize, choice_of, form, show_value
 from napari_lymphoma.viewer.widgets.parts import (
+    NO_MAP,
     Panel,
     ProgressRow,
     TickList,
@@ -26,9 +28,7 @@ from napari_lymphoma.viewer.widgets.parts import (
     text,
 )
 
-WHOLE, WITHIN = "Whole slide", "Tissue-map classes"
 MAP_HINT = "For follicles and their areas, choose Map tissue in Retrain."
-NO_MAP = "There is no tissue map yet. Draw one under Map tissue in Retrain."
 GONE = "The project has this model's map, but not the model. Analyse uses {}."
 
 
@@ -39,12 +39,7 @@ class AnalysePanel(Panel):
         self._messages, self._canvas, self._feature = workspace.messages, canvas, feature
         masking = feature.masking
         self.slide, self.model = Choice(), Choice(label="Model")
-        self.mpp = FloatSpinBox(label="Pixel size", max=100, step=0.05)
-        self.mpp.tooltip = "Type the true size of a pixel. 0 goes back to what the file says."
-        self.mpp.native.setDecimals(4)
-        self.mpp.native.setSuffix(" µm")
-        self.mpp.native.setSpecialValueText("not set")
-        self.mpp.native.setKeyboardTracking(False)
+        self.mpp = PixelSize()
         self.mask = CheckBox(text="Tissue mask", tooltip="See and correct what will be analysed")
         self.mask_tools = Tools(masking.use_tool, "pan_zoom", paint="Add", erase="Take away")
         self.scope, self.within = choice_of(WHOLE, regions.VIEW, regions.DRAWN, WITHIN), TickList()

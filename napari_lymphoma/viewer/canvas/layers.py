@@ -40,8 +40,9 @@ UNITS = ("µm", "µm")
 # would turn them off for all.
 NOMINAL_MPP = 0.5
 # The overlays, from the bottom up.
-TISSUE, MAP, TISSUE_MAP, GRADCAM, EXCLUDED, LABELS, REGIONS, SELECTION = ROLES = (
-    "Tissue mask", "Map", "Tissue map", "Grad-CAM", "Excluded", "Labels", "Regions", "Selected tiles",
+TISSUE, MAP, TISSUE_MAP, GRADCAM, NUCLEI, EXCLUDED, LABELS, REGIONS, SELECTION = ROLES = (
+    "Tissue mask", "Map", "Tissue map", "Grad-CAM", "Nuclei", "Excluded", "Labels", "Regions",
+    "Selected tiles",
 )  # fmt: skip
 ATTENTION = "\0attention"
 """In place of a class, which cannot have this name."""

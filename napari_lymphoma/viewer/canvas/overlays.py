@@ -29,6 +29,9 @@ class Overlays:
         self._viewer, self._pins, self._stage = viewer, pins, stage
         self._layers: dict[str, Any] = {}
         self._hidden: list[Any] = []
+        self.aside: tuple[str, ...] = ()
+        """The roles that are making way for another."""
+        self._to_come_back: list[Any] = []
         viewer.layers.events.removed.connect(self._on_removed)
 
     def get(self, role: str) -> Any:
@@ -52,6 +55,9 @@ class Overlays:
         self._layers[role] = layer
         stack.insert(min(map(stack.index, above), default=len(stack)), layer)
         stack.selection = selected  # So that the tool in the user's hand stays there.
+        if role in self.aside:
+            self._to_come_back.append(layer)
+            layer.visible = False
         layer.events.visible.connect(self._on_visible)
         self.visibility_changed.emit()
         return layer
@@ -104,9 +110,26 @@ class Overlays:
         if layer := self.get(role):
             layer.visible = visible
 
+    def set_aside(self, roles: tuple[str, ...]) -> None:
+        """Hide these, in place of any before, which come back as they were."""
+        if roles == self.aside:
+            return
+        coming, self.aside = self._to_come_back, ()
+        going = [
+            layer for role in roles if (layer := self.get(role)) and (layer.visible or layer in self._hidden)
+        ]
+        self._to_come_back, self._hidden = going, [layer for layer in self._hidden if layer not in going]
+        for layer in going:
+            layer.visible = False
+        if self._stage.is_bare:  # They come back with the others.
+            self._hidden += coming
+        for layer in () if self._stage.is_bare else coming:
+            layer.visible = True
+        self.aside = roles
+
     def toggle(self) -> None:
         """Hide every overlay, or bring back those that were hidden."""
-        own = list(self._layers.values())
+        own = [layer for role, layer in self._layers.items() if role not in self.aside]
         hidden = [layer for layer in self._hidden if layer in own]
         visible = [layer for layer in own if layer.visible]
         # An overlay that has appeared since, such as a selection, does not turn the key round.

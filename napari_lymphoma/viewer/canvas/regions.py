@@ -10,7 +10,7 @@ from napari_lymphoma.viewer.canvas.camera import Camera
 from napari_lymphoma.viewer.canvas.overlays import Overlays
 from napari_lymphoma.viewer.state.slides import OpenSlides
 
-VIEW, DRAWN = "Current view", "Drawn regions"
+WHOLE, VIEW, DRAWN, WITHIN = "Whole slide", "Current view", "Drawn regions", "Tissue-map classes"
 
 
 class Regions:

@@ -32,7 +32,15 @@ class Row:
     @property
     def words(self) -> str:
         entry = self.entry
-        facts = entry.case, entry.name, entry.stain, entry.diagnosis, entry.site, entry.note
+        facts = (
+            entry.case,
+            entry.name,
+            entry.stain,
+            entry.diagnosis,
+            entry.site,
+            entry.note,
+            entry.nuclei_text,
+        )
         words = " ".join(filter(None, [*facts, self.answer, self.case_answer, self.status]))
         return words.casefold().replace("&", "")
 
@@ -44,6 +52,7 @@ ORDERS: dict[str, Callable[[Row], str | None]] = {
     "Diagnosis": lambda row: row.entry.diagnosis,
     "Site": lambda row: row.entry.site,
     "Model's answer": lambda row: row.case_answer or row.answer,
+    "Nuclei": lambda row: f"{line.stain} {round(10 * line.figure)}" if (line := row.entry.nuclei) else None,
     "Status": lambda row: str(STATUSES.index(row.status)),
 }
 

@@ -97,7 +97,7 @@ class Menus:
         if entry := self._catalogue.entries.get(self._browsing.current or ""):
             question = (
                 f"Remove {entry.name} from the project, with its labels, strokes, measurements, bookmarks, "
-                "alignments, mask, note and maps? This cannot be undone. The slide's own file stays."
+                "alignments, counts, mask, note and maps? This cannot be undone. The slide's own file stays."
             )
             if dialogs.confirm(self._parent, question, "Remove"):
                 self._managing.remove(entry.identity)

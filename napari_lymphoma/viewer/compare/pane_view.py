@@ -13,6 +13,7 @@ from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.viewer.state.jobs import Run
 from napari_lymphoma.viewer.state.stage import Pane
 from napari_lymphoma.viewer.state.workspace import Workspace
+from napari_lymphoma.viewer.widgets.legend_view import LegendView
 from napari_lymphoma.viewer.widgets.marks_view import MarksView
 from napari_lymphoma.viewer.widgets.painting import (
     LOW_POWER_SIDE,
@@ -46,6 +47,7 @@ class PaneView(Panel):
         self.sharp: _Picture | None = None
         self._dragged_from: np.ndarray | None = None
         self.marks = MarksView(self, workspace, lambda: pane)
+        self.legend = LegendView(self, self._stage, lambda: pane, lambda: self._stage.is_drawn_on(pane))
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self.setStyleSheet("font-size: 9pt")
@@ -54,7 +56,7 @@ class PaneView(Panel):
 
     def _subject(self) -> tuple[Slide, tuple[Overlay, ...]]:
         assert self.pane.state
-        return self.pane.state.slide, self.pane.overlays if self._stage.is_drawn_on(self.pane) else ()
+        return self.pane.state.slide, self._stage.overlays_beside(self.pane)
 
     def _on_move(self, pane: Pane) -> None:
         if pane is self.pane:

@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QLabel
 from napari_lymphoma import tile_heatmaps
 from napari_lymphoma.analysis.tiles.heatmap import blended
 from napari_lymphoma.analysis.tiles.judged import JudgedTiles
+from napari_lymphoma.analysis.tiles.nuclear_evidence import is_readable, nuclear_evidence
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.analysis.tissue_map.heat import heat_in
 from napari_lymphoma.models.model import Model
@@ -48,14 +49,15 @@ class TilePanel(Panel):
         for picture in (self.plain, self.heat):
             picture.setFixedSize(SIDE, SIDE)
         self.caption, self.no_heat, self.note, self.votes = text(bold=True), text(), text(), Table()
-        self.means = text(HEAT_MEANS)
+        self.means, self.in_words = text(HEAT_MEANS), text()
+        self._wording = self.own_task(workspace.jobs)
         self.similar = button(
             "Find similar", self._find_similar, "Select the nearest tiles in the open slides"
         )
         self._form = form(self.scope, self.label)
         self.lay_out(
             self._form, ProgressRow(gradcam.task), self.no_heat,
-            self.caption, row(self.plain, self.heat, None), self.means, self.similar,
+            self.caption, self.in_words, row(self.plain, self.heat, None), self.means, self.similar,
             advanced(self.votes, self.note), None,
         )  # fmt: skip
         self.scope.changed.connect(gradcam.set_scope)
@@ -95,7 +97,7 @@ class TilePanel(Panel):
             self.label.offer([(name, n) for n, name in enumerate(model.classes)], self._gradcam.label)
             self._gradcam.label = self.label.value
             self.note.setText(model.gradcam_note if isinstance(model, Model) else GRADCAM_NOTE)
-            has_none = isinstance(model, Model) and model.imported is not None
+            has_none = isinstance(model, Model) and (model.imported is not None or is_readable(model))
             self._form.native.setVisible(not has_none)
             self.means.setText(self.note.text() if has_none else HEAT_MEANS)
         self._show_tile()
@@ -106,6 +108,8 @@ class TilePanel(Panel):
         if mapped is not self._mapped:
             self._mapped = mapped
             self._show_model()
+        else:
+            self._show_in_words()
 
     def _show_votes(self, result: JudgedTiles, tile: int) -> None:
         if not isinstance(result, TileMap):  # A tissue map has one classifier.
@@ -117,12 +121,26 @@ class TilePanel(Panel):
         rows = [[name, *(f"{share:.0%}" for share in vote.tolist())] for name, vote in voters]
         self.votes.fill(["Classifier", *result.classes], rows if has_votes else [])
 
+    def _show_in_words(self) -> None:
+        """A nuclear model's evidence: of the first selected tile, or with none of the whole slide."""
+        state, result, model = self._slides.active, self._slides.shown_diagnosis, self._models.model
+        self._wording.cancel()
+        say(self.in_words, "")
+        if state and result and model and is_readable(model) and not state.is_busy:
+            rows = state.selection[:1].tolist() or None
+
+            def done(words: str) -> None:
+                say(self.in_words, words and ("" if rows else "The whole slide. ") + words)
+
+            self._wording.start(lambda run: nuclear_evidence(model, result, rows), done)
+
     def _show_tile(self) -> None:
         state = self._slides.active
         self._picturing.cancel()
         self.plain.clear()
         self.heat.clear()
         self.similar.setEnabled(bool(state and len(state.selection)))
+        self._show_in_words()
         if not (state and state.tiles and len(state.selection)):
             self.caption.setText("Click a tile on an analysed or mapped slide.")
             self.votes.fill([], [])

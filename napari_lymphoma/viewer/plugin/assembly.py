@@ -11,6 +11,7 @@ from napari_lymphoma.viewer.cases.feature import Cases
 from napari_lymphoma.viewer.compare.feature import Compare
 from napari_lymphoma.viewer.explore.gradcam import GradCamLayer
 from napari_lymphoma.viewer.navigate.feature import Navigate
+from napari_lymphoma.viewer.nuclei.feature import NucleiFeature
 from napari_lymphoma.viewer.plugin.window_events import watch_window
 from napari_lymphoma.viewer.report.reporting import Reporting
 from napari_lymphoma.viewer.retrain.feature import Retrain
@@ -21,7 +22,8 @@ class Plugin:
     def __init__(self, viewer: Any, project: Path | None = None) -> None:
         self.workspace = workspace = Workspace(project)
         self.canvas = canvas = Canvas(viewer, workspace)
-        # Before Retrain, whose undo keys come second.
+        # The undo keys go to the first that has a use for them: Nuclei, Navigate, then Retrain.
+        self.nuclei = NucleiFeature(workspace, canvas)
         self.navigate = Navigate(workspace, canvas)
         self.compare = Compare(workspace, canvas)
         self.reporting = Reporting(workspace, canvas)

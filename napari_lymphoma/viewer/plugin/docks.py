@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from qtpy.QtCore import QEvent, QSize, QTimer
-from qtpy.QtWidgets import QDockWidget, QSizePolicy, QVBoxLayout, QWidget
+from qtpy.QtCore import QEvent, QSize, Qt, QTimer
+from qtpy.QtWidgets import QDockWidget, QSizePolicy, QTabBar, QVBoxLayout, QWidget
 
 from napari_lymphoma.viewer.analyse.panel import AnalysePanel
 from napari_lymphoma.viewer.canvas.qt_window import main_window
@@ -12,12 +12,15 @@ from napari_lymphoma.viewer.compare.panel import ComparePanel
 from napari_lymphoma.viewer.explore.panel import ExplorePanel
 from napari_lymphoma.viewer.navigate.measure_panel import MeasurePanel
 from napari_lymphoma.viewer.navigate.objectives_panel import ObjectivesPanel
+from napari_lymphoma.viewer.nuclei.panel import NucleiPanel
 from napari_lymphoma.viewer.plugin.assembly import plugin_for
 from napari_lymphoma.viewer.report.panel import ReportPanel
 from napari_lymphoma.viewer.retrain.panel import RetrainPanel
 from napari_lymphoma.viewer.widgets.parts import Panel, button, column, row, scrolling, tabs, text
 
 WIDTH = 360
+NARROW_TABS = "QTabBar::tab { padding-left: 2px; padding-right: 2px }"
+"""With napari's own padding, the six names would be cut short."""
 ERROR_COLOUR, NEWS_COLOUR = "#d55e00", "#009e73"
 
 
@@ -25,6 +28,8 @@ class Dock(Panel):
     """A panel, and a line for the latest message."""
 
     title = ""
+    shows_nuclei: bool | None = None
+    """What the slide shows when this dock comes to the front: nuclei, the other overlays, or as before."""
 
     def __init__(self, viewer: Any) -> None:
         super().__init__()
@@ -56,14 +61,21 @@ class Dock(Panel):
             return
         own.setWindowTitle(self.title)
         # Qt takes a dock behind another's tab for visible, so its panels would not know that they are not.
-        own.visibilityChanged.connect(self._content.setVisible)
-        self._content.setVisible(not own.visibleRegion().isEmpty() or not window.tabifiedDockWidgets(own))
+        own.visibilityChanged.connect(self._set_in_front)
+        self._set_in_front(not own.visibleRegion().isEmpty() or not window.tabifiedDockWidgets(own))
         docks = [dock.parent() for dock in window.findChildren(Dock) if dock is not self]
         others = [dock for dock in docks if isinstance(dock, QDockWidget) and not dock.isFloating()]
         if others and not own.isFloating() and not window.tabifiedDockWidgets(own):
             window.tabifyDockWidget(others[0], own)
             own.show()
             own.raise_()
+        for bar in window.findChildren(QTabBar, options=Qt.FindChildOption.FindDirectChildrenOnly):
+            bar.setStyleSheet(NARROW_TABS)
+
+    def _set_in_front(self, is_in_front: bool) -> None:
+        self._content.setVisible(is_in_front)
+        if is_in_front and self.shows_nuclei is not None:
+            self.plugin.workspace.stage.show_nuclei(self.shows_nuclei)
 
     def _show_message(self, message: str, error: bool) -> None:
         colour = ERROR_COLOUR if error else NEWS_COLOUR
@@ -104,8 +116,17 @@ class MicroscopeDock(Dock):
         self.fill(self.panel, is_message_below=True)  # Or each message would move the objectives.
 
 
+class NucleiDock(Dock):
+    title, shows_nuclei = "Nuclei", True
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        self.panel = NucleiPanel(self.plugin.workspace, self.plugin.canvas, self.plugin.nuclei)
+        self.fill(scrolling(self.panel), is_message_below=True)  # Or a message would move the tools.
+
+
 class AnalyseDock(Dock):
-    title = "Analyse"
+    title, shows_nuclei = "Analyse", False
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
@@ -114,7 +135,7 @@ class AnalyseDock(Dock):
 
 
 class ExploreDock(Dock):
-    title = "Explore"
+    title, shows_nuclei = "Explore", False
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)
@@ -123,7 +144,7 @@ class ExploreDock(Dock):
 
 
 class RetrainDock(Dock):
-    title = "Retrain"
+    title, shows_nuclei = "Retrain", False
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer)

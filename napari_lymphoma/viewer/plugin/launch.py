@@ -18,7 +18,7 @@ from napari_lymphoma.viewer.plugin.reader import is_ours
 from napari_lymphoma.viewer.state.purpose import MAP_TISSUE
 from napari_lymphoma.viewer.state.workers import post
 
-DOCKS = ("Cases", "Microscope", "Analyse", "Explore", "Retrain")
+DOCKS = ("Cases", "Microscope", "Nuclei", "Analyse", "Explore", "Retrain")
 LEAST_SIZE = 1280, 720
 
 

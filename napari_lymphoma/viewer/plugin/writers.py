@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from napari_lymphoma.base.errors import LymphomaError
-from napari_lymphoma.formats import geojson, maps, tissue_exports
+from napari_lymphoma.formats import geojson, maps, nuclei_exports, tissue_exports
 from napari_lymphoma.formats.table import write_tiles
 from napari_lymphoma.reports.figure import overview_figure, save_figure
 from napari_lymphoma.reports.slide_report import write_slide_report
@@ -41,6 +41,16 @@ def _export_tissue_map(
     if roles == {layers.GRADCAM} and plugin.gradcam.heatmap:
         return partial(tissue_exports.write_tissue_heat, found, plugin.gradcam.heatmap, path)
     return partial(tissue_exports.write_tissue_classes, found, path)
+
+
+def _export_nuclei(plugin: Plugin, state: SlideState, roles: set[str], path: Path) -> Callable[[], object]:
+    tracked = plugin.nuclei.counting.active
+    if not (tracked and tracked.drawn) or tracked.counting.running:
+        raise LymphomaError(f"The nuclei of {state.slide.name} have not been counted yet.")
+    writers = {".geojson": nuclei_exports.write_detections, ".csv": nuclei_exports.write_nucleus_table}
+    if path.suffix.lower() not in writers:
+        raise LymphomaError("Nuclei are saved as .geojson or .csv. For a picture, see Report in Microscope.")
+    return partial(writers[path.suffix.lower()], tracked.drawn, path)
 
 
 def _export(plugin: Plugin, state: SlideState, roles: set[str], path: Path) -> Callable[[], object]:
@@ -79,6 +89,9 @@ def write_layers(path: str, data: list[layers.LayerData]) -> list[str]:
     open_files = [each.slide.path.resolve() for each in plugin.workspace.slides.all if each.slide.path]
     if Path(path).resolve() in open_files:
         raise LymphomaError(f"{Path(path).name} is the slide itself; choose another name.")
-    export = _export_tissue_map if state.is_mapping else _export
-    wait_for(export(plugin, state, {mark.get(layers.ROLE, "") for mark in marks}, Path(path)))
+    roles = {mark.get(layers.ROLE, "") for mark in marks}
+    export = (
+        _export_nuclei if roles == {layers.NUCLEI} else _export_tissue_map if state.is_mapping else _export
+    )
+    wait_for(export(plugin, state, roles, Path(path)))
     return [path]

@@ -80,7 +80,7 @@ class Reporting:
 
     def _overlays_of(self, pane: Pane, state: SlideState) -> tuple[Overlay, ...]:
         if pane is not self._stage.main:
-            return pane.overlays if self._stage.is_drawn_on(pane) else ()
+            return self._stage.overlays_beside(pane)
         labels = self._labelling.shown_on(state) if self._overlays.is_visible(layers.LABELS) else ()
         return (
             *self._overlays.in_figures(),

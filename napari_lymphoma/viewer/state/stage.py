@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from psygnal import Signal
 
+from napari_lymphoma.analysis.nuclei.picture import NucleusOverlays
 from napari_lymphoma.analysis.pictures import Overlay
 from napari_lymphoma.slides.field import FieldOfView
 from napari_lymphoma.viewer.state.slides import OpenSlides, SlideState
@@ -52,6 +53,9 @@ class Stage:
         """Those that are not known to be neighbours of the first."""
         self.points: dict[SlideState, list[np.ndarray]] = {}
         """Those that she is pairing, to correct an alignment."""
+        self.shows_nuclei = False
+        """They take the place of the other overlays, on the slides that have been counted."""
+        self.nuclei: dict[SlideState, NucleusOverlays] = {}
         slides.active_changed.connect(self._follow_active)
         slides.closed.connect(self._on_closed)
         self.panes_changed.connect(self._tell_the_slides)
@@ -75,6 +79,20 @@ class Stage:
 
     def is_drawn_on(self, pane: Pane) -> bool:
         return not self.is_bare and (pane.shows_overlay or pane is self.main)
+
+    def nuclei_on(self, pane: Pane) -> Overlay | None:
+        found = self.nuclei.get(pane.state) if self.shows_nuclei and pane.state else None
+        return found.at(pane.field) if found and pane.field else None
+
+    def overlays_beside(self, pane: Pane) -> tuple[Overlay, ...]:
+        """What is drawn on a pane that is not the canvas."""
+        nuclei = self.nuclei_on(pane)
+        return () if not self.is_drawn_on(pane) else (nuclei,) if nuclei else pane.overlays
+
+    def show_nuclei(self, shows_nuclei: bool) -> None:
+        if shows_nuclei != self.shows_nuclei:
+            self.shows_nuclei = shows_nuclei
+            self.repainted.emit()
 
     def _follow_active(self) -> None:
         """Going to another slide clears the stage, so that none is left beside another patient's."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-from magicgui.widgets import ComboBox, Container, LineEdit, Widget
+from magicgui.widgets import ComboBox, Container, FloatSpinBox, LineEdit, Widget
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QComboBox, QLabel, QSizePolicy
 
@@ -73,6 +73,16 @@ def show_value(field: Any, value: Any) -> None:
     """Set a field without its taking that for the user's doing."""
     with field.changed.blocked():
         field.value = value
+
+
+class PixelSize(FloatSpinBox):
+    def __init__(self) -> None:
+        super().__init__(label="Pixel size", max=100, step=0.05)
+        self.tooltip = "Type the true size of a pixel. 0 goes back to what the file says."
+        self.native.setDecimals(4)
+        self.native.setSuffix(" µm")
+        self.native.setSpecialValueText("not set")
+        self.native.setKeyboardTracking(False)
 
 
 class Typed(LineEdit):

@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import QEvent, QObject, QSize, Qt
-from qtpy.QtWidgets import QListWidget, QListWidgetItem
+from qtpy.QtCore import QEvent, QObject, Qt
+from qtpy.QtWidgets import QListWidgetItem
 
 from napari_lymphoma.analysis.tiles import review
 from napari_lymphoma.analysis.tiles.judged import JudgedTiles
@@ -15,7 +15,7 @@ from napari_lymphoma.viewer.state.jobs import Run
 from napari_lymphoma.viewer.state.labelling import label_numbers
 from napari_lymphoma.viewer.state.workspace import Workspace
 from napari_lymphoma.viewer.widgets.forms import Choice, form
-from napari_lymphoma.viewer.widgets.parts import Panel, picture_icon, text
+from napari_lymphoma.viewer.widgets.parts import Panel, PictureList, picture_icon, text
 
 COUNT, SIDE = 24, 92
 DOUBTFUL, DISSENTING, NEXT = KINDS = ("Most uncertain", "Unlike their neighbours", "Worth labelling next")
@@ -40,10 +40,7 @@ class GalleryPanel(Panel):
         self._task = self.own_task(workspace.jobs)
         self._filled: object = None
         self.kind, self.keys = Choice(label="Show"), text()
-        self.gallery = QListWidget(viewMode=QListWidget.ViewMode.IconMode, iconSize=QSize(SIDE, SIDE))
-        self.gallery.setMovement(QListWidget.Movement.Static)
-        self.gallery.setResizeMode(QListWidget.ResizeMode.Adjust)
-        self.gallery.setGridSize(QSize(SIDE + 8, SIDE + 26))
+        self.gallery = PictureList(SIDE)
         self.gallery.installEventFilter(self)
         self._form = form(self.kind)
         self.lay_out(self._form, self.gallery, self.keys)

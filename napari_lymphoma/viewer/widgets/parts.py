@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from magicgui.widgets import Widget
-from qtpy.QtCore import QEvent, QObject, Qt, QTimer
+from qtpy.QtCore import QEvent, QObject, QSize, Qt, QTimer
 from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import (
     QFrame,
@@ -30,6 +30,7 @@ from napari_lymphoma.viewer.state.jobs import Jobs, Task
 from napari_lymphoma.viewer.widgets.painting import as_image
 
 PATIENCE_SECONDS = 1.5
+NO_MAP = "There is no tissue map yet. Draw one under Map tissue in Retrain."
 TICK_BOXES = "QAbstractItemView::indicator:unchecked { border: 1px solid gray }"
 """A style sheet. In napari's dark theme an empty box cannot be seen."""
 Part: TypeAlias = QWidget | Widget | str | None
@@ -190,6 +191,16 @@ class TickList(QListWidget):
             item.setCheckState(Qt.CheckState.Checked if name in ticked else Qt.CheckState.Unchecked)
             self.addItem(item)
         self.setFixedHeight(max(self.sizeHintForRow(0), 0) * min(len(colours), 6) + 8)
+
+
+class PictureList(QListWidget):
+    """Square pictures in rows, each with a short caption."""
+
+    def __init__(self, side: int) -> None:
+        super().__init__(viewMode=QListWidget.ViewMode.IconMode, iconSize=QSize(side, side))
+        self.setMovement(QListWidget.Movement.Static)
+        self.setResizeMode(QListWidget.ResizeMode.Adjust)
+        self.setGridSize(QSize(side + 8, side + 26))
 
 
 class Follower:

@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QWidget
 
 from napari_lymphoma.slides.marks import OUTLINE, RULER
 from napari_lymphoma.viewer.canvas.selection import CLICK_SLACK
-from napari_lymphoma.viewer.state.stage import POINT, Pane, Stage
+from napari_lymphoma.viewer.state.stage import Pane, Stage
 
 PRESSES = (QEvent.Type.MouseButtonPress, QEvent.Type.MouseButtonDblClick)
 MOUSE = (*PRESSES, QEvent.Type.MouseMove, QEvent.Type.MouseButtonRelease)
@@ -70,5 +70,5 @@ class Pointer(QObject):
         self.sketch_changed.emit()
         if sketch:
             self._stage.sketched.emit(pane, tool, np.array(sketch))
-        elif tool == POINT and start is not None and np.abs(on_screen - start).max() <= CLICK_SLACK:
+        elif tool and start is not None and np.abs(on_screen - start).max() <= CLICK_SLACK:
             self._stage.sketched.emit(pane, tool, place[None])

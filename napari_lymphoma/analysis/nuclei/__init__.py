@@ -1,0 +1,1 @@
+"""How many nuclei there are, how large, and how positive."""

@@ -1,0 +1,1 @@
+"""Pixels -> nuclei and their measurements."""

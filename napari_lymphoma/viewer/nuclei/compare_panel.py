@@ -1,0 +1,98 @@
+"""The regions that have been counted, in a table and in histograms."""
+
+from qtpy.QtWidgets import QTableWidget
+
+from napari_lymphoma.analysis.nuclei.result import percent_text
+from napari_lymphoma.features.nuclei.stains import DAB
+from napari_lymphoma.project.nuclei_work import Count
+from napari_lymphoma.reports.nuclei_charts import draw_histograms, region_colour
+from napari_lymphoma.viewer.canvas.canvas import Canvas
+from napari_lymphoma.viewer.nuclei.counting import Counting
+from napari_lymphoma.viewer.state.workspace import Workspace
+from napari_lymphoma.viewer.widgets import dialogs
+from napari_lymphoma.viewer.widgets.forms import choice_of
+from napari_lymphoma.viewer.widgets.parts import Panel, ProgressRow, Table, button, row, swatch
+from napari_lymphoma.viewer.widgets.plots import Plot
+
+SIZES, DAB_DENSITIES = "Sizes", "DAB"
+SHARE_OF_CANVAS, LONGEST_NAME = 0.9, 14
+
+
+def _cells(count: Count) -> list[str]:
+    name, nuclei = count.region.name, count.nuclei
+    median = f"{nuclei.median_area_um2:.1f}" if nuclei.median_area_um2 else "-"
+    last = nuclei.positive_percent if nuclei.stain == DAB else nuclei.large_percent
+    short = name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 1]}…"
+    return [short, f"{nuclei.count:,}", f"{nuclei.density_per_mm2:,.0f}", median, percent_text(last)]
+
+
+class ComparePanel(Panel):
+    def __init__(self, workspace: Workspace, canvas: Canvas, counting: Counting) -> None:
+        super().__init__()
+        self._counting, self._camera = counting, canvas.camera
+        self._counts: tuple[Count, ...] = ()
+        self._plotted: object = None
+        self.table, self.plot = Table(), Plot(canvas.viewer, 125, "constrained")
+        self.table.setSelectionMode(QTableWidget.SelectionMode.SingleSelection)
+        self.table.setSelectionBehavior(QTableWidget.SelectionBehavior.SelectRows)
+        self.table.setToolTip("Click a region for its figures, and double-click to go to it")
+        self.measure = choice_of(SIZES, DAB_DENSITIES)
+        self.forget = button("Forget region", self._forget, "Its outline and your corrections stay")
+        self.export = button("Export…", self._export, "A table, and detections for QuPath")
+        self.lay_out(
+            self.table,
+            self.plot,
+            row(self.measure, self.forget, self.export),
+            ProgressRow(counting.exporting),
+        )
+        self.table.cellClicked.connect(self._choose)
+        self.table.cellDoubleClicked.connect(self._go_to)
+        self.measure.changed.connect(self._draw)
+        self.follow(self._show, counting.changed)
+        self._show()
+
+    def showEvent(self, event: object) -> None:
+        self._draw()
+
+    def _choose(self, line: int) -> None:
+        self._counting.choose(self._counts[line].region.key)
+
+    def _go_to(self, line: int) -> None:
+        area, view = self._counts[line].nuclei.region, self._camera.field
+        if area is None:
+            self._camera.show_whole()
+        elif view:
+            self._camera.show(view.fitted(area, SHARE_OF_CANVAS))
+
+    def _forget(self) -> None:
+        if shown := self._counting.active and self._counting.active.shown:
+            self._counting.remove([shown.region.key])
+
+    def _export(self) -> None:
+        if folder := dialogs.ask_path(self, "Folder for the nuclei", "folder"):
+            self._counting.export(folder)
+
+    def _show(self) -> None:
+        tracked = self._counting.active
+        counts = tracked.counts.counts if tracked else ()
+        if counts is not self._counts:
+            self._counts, is_dab = counts, any(each.nuclei.stain == DAB for each in counts)
+            header = ["Region", "Nuclei", "/mm²", "µm²", "Positive" if is_dab else "Large"]
+            self.table.fill(
+                header, list(map(_cells, counts)), [swatch(region_colour(n)) for n in range(len(counts))]
+            )
+            self.measure.visible = is_dab
+            self._draw()
+        if tracked and tracked.shown:
+            self.table.selectRow(counts.index(tracked.shown))
+
+    def _draw(self) -> None:
+        regions = [each.nuclei for each in self._counts]
+        of_dab = self.measure.value == DAB_DENSITIES and any(each.stain == DAB for each in regions)
+        # Not for every step of a threshold that is being dragged: matplotlib would hold the slider up.
+        is_moving = any(each.stain == DAB and not each.is_summed_up for each in regions)
+        if regions and self.isVisible() and not is_moving and (regions, of_dab) != self._plotted:
+            self._plotted = regions, of_dab
+            self.plot.axes.clear()
+            draw_histograms(self.plot.axes, regions, of_dab)
+            self.plot.repaint_themed()
