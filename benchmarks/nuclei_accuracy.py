@@ -2,18 +2,21 @@
 
     python benchmarks/nuclei_accuracy.py DATA_FOLDER [--held-out] [--detector instanseg]
 
-With --held-out, only the organs that training left out, on which the design was chosen.
+With --held-out, the real node and the organs that training left out, on which the design was chosen.
 """
 
 import argparse
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import cv2
+import node_regions
 import numpy as np
 from nuclei_baseline import watershed_detector
+from scipy.spatial import KDTree
 
 import napari_lymphoma as nl
 from napari_lymphoma.analysis.nuclei.picture import corners
@@ -22,6 +25,7 @@ from napari_lymphoma.features.nuclei import stains
 from napari_lymphoma.features.nuclei.detectors import BUILT_IN, MPP, Detector, load_detector
 from napari_lymphoma.features.nuclei.measures import measured
 from napari_lymphoma.features.nuclei.stars import Stars
+from napari_lymphoma.slides.source import Box
 
 KI67_MPP = {"bcdata": 0.25, "shidc": 0.3}
 NUINSSEG_MPP = 0.3
@@ -108,6 +112,34 @@ def median_area_change(pixels: np.ndarray) -> float:
     return 100 * (half / full - 1)
 
 
+def node_densities(slide: nl.Slide, paths: list[node_regions.Path]) -> dict[str, list[float]]:
+    """Nuclei per mm² in each of some model-labelled regions of the real node, by class."""
+    found = defaultdict(list)
+    for each in node_regions.annotations(paths):
+        found[each.label].append(nl.find_nuclei(slide, region=each.geometry).density_per_mm2)
+    return found
+
+
+def lost_at_borders(slide: nl.Slide) -> tuple[int, int, int]:
+    """(within 2 µm of a border, of those lost, extra), against one pass over all four blocks."""
+    pixels = slide.read(Box(2048, 3072, 1024, 1024)).pixels
+    nuclei = nl.find_nuclei(nl.Slide.from_array(pixels).with_mpp(MPP), stain="he")
+    at_once = measured(pixels, load_detector()(pixels), MPP, nuclei.search.palette)
+    near = []
+    for table in (at_once[at_once["is_haematoxylin"]], nuclei.table()):
+        centres = np.c_[table["x"], table["y"]]
+        near.append((centres[(abs(centres - 512) < 4).any(1)], KDTree(centres)))
+    (true, all_true), (found, all_found) = near
+    return len(true), int((all_found.query(true)[0] > 3).sum()), int((all_true.query(found)[0] > 3).sum())
+
+
+def real_node(data: Path) -> None:
+    with nl.open_slide(data / "lymph-nodes" / "node-he.tif") as slide:
+        for name, each in node_densities(slide, node_regions.TEST).items():
+            print(f"{name}, {len(each)} regions: {min(each):,.0f} to {max(each):,.0f} per mm²")
+        print("At the borders of blocks: {} nuclei, {} lost, {} extra".format(*lost_at_borders(slide)))
+
+
 def held_out(data: Path) -> None:
     sys.path.insert(0, str(Path(__file__).parents[1] / "scripts"))
     from train_nuclei import HELD_OUT
@@ -153,4 +185,8 @@ if __name__ == "__main__":
     parser.add_argument("--held-out", action="store_true")
     parser.add_argument("--detector", default=BUILT_IN)
     given = parser.parse_args()
-    held_out(given.data) if given.held_out else test_sets(given.data, given.detector)
+    if given.held_out:
+        held_out(given.data)
+        real_node(given.data)
+    else:
+        test_sets(given.data, given.detector)

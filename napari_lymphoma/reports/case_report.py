@@ -92,7 +92,9 @@ class _Writer:
             for region, nuclei in each.nuclei.counts if each.nuclei else ():
                 if nuclei.positive_percent is not None:
                     where = f"{self._name(each)}, {self._hide(region.name)}"
-                    yield Text(f"{where}: {nuclei.positive_text} {ALL_NUCLEI}", "answer")
+                    yield Text(
+                        " ".join([f"{where}:", nuclei.positive_text, ALL_NUCLEI, *nuclei.cautions]), "answer"
+                    )
         if not any(each.result or each.entry.answers for each in self._slides):
             yield Text(NOT_ANALYSED)
 

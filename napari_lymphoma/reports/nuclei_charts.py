@@ -39,3 +39,6 @@ def draw_histograms(axes: Axes, regions: Sequence[Nuclei], of_dab: bool = False)
     axes.set_xlabel("DAB density" if of_dab else "Nuclear area, µm²", fontsize=8)
     axes.set_ylabel("% of nuclei", fontsize=8)
     axes.margins(x=0)
+    if of_dab:  # The negative nuclei are all in a bar or two, which would flatten the rest.
+        axes.set_yscale("symlog", linthresh=3)
+        axes.set_yticks([0, 3, 10, 30, 100], ["0", "3", "10", "30", "100"])

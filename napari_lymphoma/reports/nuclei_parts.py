@@ -51,7 +51,8 @@ def _sample(nuclei: Nuclei) -> tuple[str, FieldOfView]:
 
 
 def _pictures(found: SlideCounts, named: list[tuple[str, Nuclei]]) -> list[Draft]:
-    together, (name, latest) = found.together, named[-1]
+    together = found.together
+    name, latest = max(named[::-1], key=lambda pair: pair[1].hottest is not None)
     slide = together.search.slide
     whole = FieldOfView.around(slide.bounds, 1000, slide.scale)
     field = whole if together.region is None else whole.fitted(together.region, 0.8)

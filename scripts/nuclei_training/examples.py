@@ -55,8 +55,8 @@ def _immunostain(rng: Rng, maps: np.ndarray, labels: np.ndarray) -> np.ndarray:
     chromatin, cytoplasm, _, blood = cv2.split(maps)
     count = labels.max() + 1
     nuclear = rng.random() < 0.8
-    positive = rng.random(count) < (rng.uniform(0.03, 0.95) if nuclear else 0)
-    strengths = positive * np.clip(np.exp(rng.normal(rng.uniform(-0.5, 0.5), 0.55, count)), 0.15, 2.6)
+    positive = rng.random(count) < (rng.uniform(0.15, 0.97) ** 2 if nuclear else 0)
+    strengths = positive * np.clip(np.exp(rng.normal(rng.uniform(-0.5, 0.5), 0.55, count)), 0.22, 2.6)
     flat = rng.uniform(0.2, 0.8)
     dab = _each(strengths, 0, labels) * (flat + (1 - flat) * np.minimum(chromatin, 1.6))
     dab *= np.maximum(1 + rng.uniform(0, 0.3) * noise(rng, rng.uniform(1.5, 4), CROP), 0.1)
@@ -67,7 +67,7 @@ def _immunostain(rng: Rng, maps: np.ndarray, labels: np.ndarray) -> np.ndarray:
         near = np.minimum(cv2.GaussianBlur(1 - outside, (0, 0), rng.uniform(1.5, 4)) * 3, 1)
         patches = np.clip(noise(rng, 40, CROP) * 2 + rng.uniform(0, 2), 0, 1)
         dab += near * patches * (0.08 + outside) * (0.4 + cytoplasm) * _between(rng, 0.25, 1.2)
-    blue = np.exp(rng.normal(0, 0.25, count)) * np.where(positive, rng.uniform(0.3, 1), 1)
+    blue = np.exp(rng.normal(0, 0.25, count)) * np.where(positive, np.clip(rng.uniform(-0.2, 1.1), 0, 1), 1)
     counter = chromatin * _each(blue, rng.uniform(0.45, 1), labels) + cytoplasm * rng.uniform(0, 0.3)
     density = _dye(rng, counter * _between(rng, 0.2, 1.2), COUNTERSTAIN, 0.1) + _dye(rng, dab, DAB, 0.08)
     return density + _dye(rng, blood, (0.08, 0.08, 0.1))

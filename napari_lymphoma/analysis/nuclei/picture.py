@@ -60,7 +60,7 @@ def _draw(image: np.ndarray, lines: np.ndarray, colour: str, width: int) -> None
 def _draw_nuclei(image: np.ndarray, field: FieldOfView, nuclei: Nuclei) -> None:
     scale = nuclei.search.scale
     around = field.footprint.buffer(REACH_UM / scale.x)
-    width = max(round(0.22 / field.microns(scale)), 1)
+    width = max(round(0.5 / field.microns(scale)), 1)
     for part in nuclei.parts(around):
         found = part.nuclei[shapely.intersects_xy(around.envelope, part.nuclei["x"], part.nuclei["y"])]
         lines = field.to_picture(corners(found, scale))
@@ -70,7 +70,7 @@ def _draw_nuclei(image: np.ndarray, field: FieldOfView, nuclei: Nuclei) -> None:
         colours = (NEGATIVE, POSITIVE) if is_dab else (USUAL, LARGE)
         for marked, colour in enumerate(colours):
             _draw(image, lines[(is_marked == marked) & ~is_hers], colour, width)
-            _draw(image, lines[(is_marked == marked) & is_hers], colour, 2 * width + 1)
+            _draw(image, lines[(is_marked == marked) & is_hers], colour, width + 2)
 
 
 def _draw_removed(image: np.ndarray, field: FieldOfView, nuclei: Nuclei) -> None:

@@ -8,6 +8,8 @@ from napari_lymphoma.features.nuclei.stars import DIRECTIONS, RAYS, Stars
 RADIUS_UNIT = 0.125
 """µm. A radius is one byte."""
 SMALLEST_UM2 = 4
+FAINTEST = 0.05
+"""Anything with less stain than this is a gap between nuclei."""
 LARGE_UM2 = 50
 """8 µm across: well over twice the area of a small lymphocyte's nucleus in a section."""
 DEPTHS = 0.9 * np.sqrt((np.arange(4, dtype=np.float32) + 0.5) / 4)
@@ -63,7 +65,7 @@ def _colours_inside(pixels: np.ndarray, stars: Stars) -> np.ndarray:
 def measured(
     pixels: np.ndarray, stars: Stars, mpp: np.ndarray | float, palette: stains.Palette
 ) -> np.ndarray:
-    """A table of `NUCLEUS`, placed in the picture's pixels. Specks, soot and ink are left out."""
+    """A table of `NUCLEUS`, placed in the picture's pixels. Specks, gaps, soot and ink are left out."""
     nuclei = np.zeros(len(stars.centres), NUCLEUS)
     nuclei["x"], nuclei["y"] = stars.centres.T
     microns = stars.radii * np.linalg.norm(DIRECTIONS * mpp, axis=1)
@@ -79,4 +81,5 @@ def measured(
     nuclei["texture"] = darkness.std(1) / np.maximum(nuclei["darkness"], stains.PALEST)
     nuclei["dab"] = stains.dab_density(density).round(2)
     nuclei["is_haematoxylin"] = stains.is_haematoxylin(density, palette.haematoxylin)
-    return nuclei[(nuclei["area_um2"] >= SMALLEST_UM2) & ~stains.is_foreign(colours.mean(1), palette.white)]
+    is_solid = (nuclei["area_um2"] >= SMALLEST_UM2) & (nuclei["darkness"] >= FAINTEST)
+    return nuclei[is_solid & ~stains.is_foreign(colours.mean(1), palette.white)]

@@ -53,13 +53,14 @@ class ResultPanel(Panel):
         self.undo = button("Undo", feature.correcting.undo)
         self.map = Choice(label=f"Below {LOWEST_POWER + 1}x, map")
         self._form = form(self.map)
+        # The controls come first, so that they stay under the mouse as the sentences grow and shrink.
         self._counted = column(
+            self._form,
+            self._threshold_row,
+            row(self.tools, self.undo),
             self.headline,
             self.details,
             self.hottest,
-            self._threshold_row,
-            row(self.tools, self.undo),
-            self._form,
         )
         self.lay_out(self._waiting_row, self._counted)
         self.layout().setContentsMargins(0, 0, 0, 0)
@@ -97,7 +98,6 @@ class ResultPanel(Panel):
 
     def _show_controls(self, nuclei: Nuclei) -> None:
         is_dab, field, scoring = nuclei.stain == DAB, nuclei.hottest_if_ready, nuclei.scoring
-        # It stays while it is worked out again, or the slider below would jump from under the mouse.
         self.hottest.setVisible(is_dab)
         self.hottest.setEnabled(field is not None)
         self.hottest.setText(

@@ -42,7 +42,7 @@ class Showing:
         self._overlays.visibility_changed.connect(self._give_way)
         if host := gl_canvas(canvas.viewer):
             self.legend = LegendView(host, self._stage, lambda: self._stage.main, self._is_layer_on)
-            self._overlays.visibility_changed.connect(self.legend.refresh)
+            self.legend.follow(self.legend.refresh, self._overlays.visibility_changed)
 
     def _is_layer_on(self) -> bool:
         return self._overlays.is_visible(layers.NUCLEI)
