@@ -6,9 +6,11 @@ import time
 from functools import partial
 from pathlib import Path
 
+import cv2
 import napari
 import numpy as np
 import shapely
+from nuclei_training.examples import COUNTERSTAIN, DAB
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication, QWidget
 
@@ -173,6 +175,36 @@ def side_by_side(folder: Path) -> None:
     viewer.close()
 
 
+def draw_ki67(path: Path) -> None:
+    """A sheet of drawn nuclei, which are more often brown towards its middle."""
+    rng, side = np.random.default_rng(0), 1536
+    places = np.mgrid[:side:15, :side:15].reshape(2, -1).T + rng.uniform(-3, 3, (103**2, 2))
+    density = np.full((side, side, 3), (0.12, 0.11, 0.07), np.float32)
+    for place in places[rng.random(len(places)) < 0.85]:
+        chance = 0.1 + 0.7 * np.exp(-((np.linalg.norm(place - side / 2) / 220) ** 2))
+        colour = rng.uniform(0.6, 1.2) * np.array(DAB if rng.random() < chance else COUNTERSTAIN)
+        cv2.ellipse(density, (place, rng.uniform(9, 13, 2), rng.uniform(0, 180)), colour.tolist(), -1)
+    grain = 1 + 0.2 * rng.standard_normal((side, side, 1), np.float32)
+    synthetic.write_pyramid(
+        path, (244 * np.exp(-cv2.GaussianBlur(density * grain, (0, 0), 0.7))).astype(np.uint8)
+    )
+
+
+def nuclei(folder: Path) -> None:
+    draw_ki67(path := folder / "Ki-67.tif")
+    viewer = napari.Viewer()
+    plugin = plugin_for(viewer, nl.open_project(folder / "counted", create=True).folder)
+    workspace, docks = plugin.workspace, open_docks(viewer, "Nuclei")
+    viewer.window.resize(*WINDOW)
+    viewer.open(str(path), plugin="napari-lymphoma")
+    wait(workspace)
+    plugin.nuclei.counting.count_whole()
+    wait(workspace)
+    docks["Nuclei"].panel.result.hottest.click()
+    save(workspace, main_window(viewer), "nuclei")
+    viewer.close()
+
+
 if __name__ == "__main__":
     PICTURES.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as home:
@@ -180,3 +212,4 @@ if __name__ == "__main__":
         tissue_map(Path(home))
         archive(Path(home))
         side_by_side(Path(home))
+        nuclei(Path(home))

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import TWO_STROKES, patchwork, write_strokes, write_tiff
+from made_nuclei import ki67
 from made_sections import restained, section
 
 import napari_lymphoma as nl
@@ -138,6 +139,7 @@ def test_the_manuals_python_and_recipes_run(cases, drawn_archive, two, tmp_path,
     shutil.copytree(drawn_archive, "archive")
     write_tiff(Path("slide.tif"), patchwork("FP", "PP"))
     write_tiff(Path("he.tif"), section())
+    write_tiff(Path("ki67.tif"), ki67().pixels)
     write_tiff(Path("cd20.tif"), restained(section(), degrees=40)[0])
     for block in examples("toml"):
         Path("mine.toml").write_text(block, "utf-8")

@@ -11,9 +11,9 @@ from napari_lymphoma.models.card import RESEARCH_USE
 from napari_lymphoma.slides.marks import OUTLINE
 from napari_lymphoma.viewer.canvas.canvas import TOGGLE_KEY, Canvas
 from napari_lymphoma.viewer.canvas.regions import VIEW, WHOLE, WITHIN
-from napari_lymphoma.viewer.nuclei.compare_panel import ComparePanel
 from napari_lymphoma.viewer.nuclei.feature import NucleiFeature
 from napari_lymphoma.viewer.nuclei.gallery_panel import GalleryPanel
+from napari_lymphoma.viewer.nuclei.regions_panel import RegionsPanel
 from napari_lymphoma.viewer.nuclei.result_panel import ResultPanel
 from napari_lymphoma.viewer.state.workspace import Workspace
 from napari_lymphoma.viewer.widgets import dialogs
@@ -49,9 +49,9 @@ class NucleiPanel(Panel):
         self.stain, self.mpp = Choice(label="Stain"), PixelSize()
         self.about, self.progress = text(), ProgressRow()
         self.result = ResultPanel(workspace, canvas, feature, self._detector)
-        self.compare = ComparePanel(workspace, canvas, feature.counting)
+        self.regions = RegionsPanel(workspace, canvas, feature.counting)
         self.gallery = GalleryPanel(workspace, canvas, feature.counting)
-        self.tabs = tabs({"Regions": self.compare, "Largest nuclei": self.gallery})
+        self.tabs = tabs({"Regions": self.regions, "Largest nuclei": self.gallery})
         self.large = SpinBox(label="Large from, µm²", min=5, max=400, step=5)
         self.large.native.setKeyboardTracking(False)
         self.detector = Choice([("Built-in", BUILT_IN), ("InstanSeg", INSTANSEG)], label="Detector")

@@ -65,7 +65,7 @@ def test_a_ki67_count_with_the_mouse_and_keys(window, stained, answer, tmp_path)
     assert window.canvas.camera.field.centre == pytest.approx((nucleus["x"], nucleus["y"]), abs=1)
 
     answer("ask_path", tmp_path / "out")
-    window.press(panel.compare.export)
+    window.press(panel.regions.export)
     assert json.loads((tmp_path / "out/ki67.tif/nuclei.json").read_text("utf-8"))["positive"] == 1
     window.show("Cases")
     assert "Nuclei: 1.6% positive of 63" in window.cases.list.item(0).text() and not window.errors

@@ -26,7 +26,7 @@ def _cells(count: Count) -> list[str]:
     return [short, f"{nuclei.count:,}", f"{nuclei.density_per_mm2:,.0f}", median, percent_text(last)]
 
 
-class ComparePanel(Panel):
+class RegionsPanel(Panel):
     def __init__(self, workspace: Workspace, canvas: Canvas, counting: Counting) -> None:
         super().__init__()
         self._counting, self._camera = counting, canvas.camera
