@@ -27,7 +27,7 @@ from napari_lymphoma.slides.opening import open_slide
 from napari_lymphoma.slides.slide import Slide
 
 TABLE = "nuclei-counts.csv"
-COLUMNS = (
+FIGURES = (
     "stain",
     "count",
     "area_mm2",
@@ -35,6 +35,16 @@ COLUMNS = (
     "median_area_um2",
     "large_percent",
     "positive_percent",
+)
+HEADER = (
+    "slide",
+    "region",
+    *FIGURES,
+    "positive_low",
+    "positive_high",
+    "hottest_percent",
+    "threshold",
+    "note",
 )
 log = logging.getLogger(__name__)
 Named = list[tuple[str, Nuclei]]
@@ -101,6 +111,22 @@ def _count_in_project(
     return found.together, found.parts
 
 
+def _rows(outcome: Outcome) -> Iterator[list[object]]:
+    """Regions are not pooled, since that would pass for the slide's own figure."""
+    if outcome.nuclei is None:
+        yield [outcome.name, *[None] * (len(HEADER) - 2), outcome.error]
+        return
+    for name, each in [
+        *[(WHOLE_SLIDE.name, outcome.nuclei)] * (outcome.nuclei.region is None),
+        *outcome.regions,
+    ]:
+        yield [
+            outcome.name, name, *(getattr(each, figure) for figure in FIGURES),
+            *(each.positive_interval or (None, None)), each.hottest and each.hottest.percent,
+            None if each.positive is None else each.scoring.threshold, " ".join(each.cautions),
+        ]  # fmt: skip
+
+
 def _count_one(
     source: Project | Sequence[Path], given: Any, options: Options, taken: set[Path], progress: Progress
 ) -> Outcome:
@@ -119,7 +145,8 @@ def _count_one(
 def count_slides(source: Project | Sequence[Path], options: Options, progress: Progress) -> Iterator[Outcome]:
     """Each in turn, and then the table of them all. One slide's failure does not stop the others."""
     inputs: Sequence[Path | Entry] = source.slides() if isinstance(source, Project) else source
-    taken, rows = {options.out / TABLE}, []
+    taken = {options.out / TABLE}
+    rows: list[list[object]] = []
     for number, given in enumerate(inputs, 1):
         report = prefixed(progress, f"Slide {number} of {len(inputs)}")
         report(Step("Opening"))
@@ -131,6 +158,6 @@ def count_slides(source: Project | Sequence[Path], options: Options, progress: P
             if not isinstance(error, LymphomaError | OSError):
                 log.exception("Unexpected failure on %s", given.name)
             outcome = Outcome(given.name, error=describe(error))
-        rows.append([outcome.name, *(getattr(outcome.nuclei, name, None) for name in COLUMNS), outcome.error])
+        rows += _rows(outcome)
         yield outcome
-    write_table(options.out / TABLE, ["slide", *COLUMNS, "error"], rows)
+    write_table(options.out / TABLE, HEADER, rows)

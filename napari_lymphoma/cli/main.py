@@ -130,7 +130,10 @@ def _parser() -> argparse.ArgumentParser:
     nuclei.add_argument("--out", type=Path, required=True, metavar="DIR")
     nuclei.add_argument("--mpp", type=_pixel_size, metavar="F", help="µm/px, in place of what the files say")
     nuclei.add_argument(
-        "--stain", choices=["he", "dab"], help="the default is what each slide's colours suggest"
+        "--stain",
+        type=str.lower,
+        choices=["he", "dab"],
+        help="the default is what each slide's colours suggest",
     )
     nuclei.add_argument(
         "--regions", type=Path, metavar="FILE", help="count only in these: QuPath GeoJSON, or XML"

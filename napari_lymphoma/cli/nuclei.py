@@ -9,7 +9,7 @@ from napari_lymphoma.batch.inputs import find_inputs
 from napari_lymphoma.batch.nuclei_runs import TABLE, Options, count_slides
 from napari_lymphoma.cli.bars import Bars
 from napari_lymphoma.cli.terminal import say, warn
-from napari_lymphoma.features.nuclei.stains import STAIN_NAMES
+from napari_lymphoma.features.nuclei.stains import HE, STAIN_NAMES
 from napari_lymphoma.models.card import RESEARCH_USE
 from napari_lymphoma.project.opening import is_project, open_project
 from napari_lymphoma.project.project import Project
@@ -44,6 +44,8 @@ def _describe(name: str, nuclei: Nuclei) -> str:
 
 
 def count_nuclei(inputs: list[Path], options: Options) -> int:
+    if options.threshold is not None and options.stain == HE:
+        raise LymphomaError("--threshold is for DAB; on H&E no nucleus is positive.")
     if options.threshold is not None:  # Once, and not for each slide.
         changed_scoring(Scoring(), threshold=options.threshold)
     done = failed = 0

@@ -1,9 +1,10 @@
 """Nuclei for other programs: a table, and QuPath's detections. Both are written a block at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import shapely
 
 from napari_lymphoma.analysis.nuclei import picture
 from napari_lymphoma.analysis.nuclei.parts import Part
@@ -44,7 +45,20 @@ def _numbers(values: np.ndarray, decimals: int = 3) -> list[float | None]:
     return list(np.where(np.isnan(values), None, values.astype(float).round(decimals)).tolist())  # type: ignore[call-overload]
 
 
-def write_nucleus_table(nuclei: Nuclei, path: Path, progress: Progress = silent) -> None:
+def _region_names(part: Part, regions: Sequence[tuple[str, Nuclei]]) -> list[str]:
+    """A nucleus may be in several."""
+    names: list[list[str]] = [[] for _ in part.nuclei]
+    for name, each in regions:
+        if part.place in each.places:
+            piece = shapely.clip_by_rect(each.region, *part.search.blocks.box(part.place).polygon.bounds)
+            for row in np.flatnonzero(shapely.intersects_xy(piece, part.nuclei["x"], part.nuclei["y"])):
+                names[row].append(name)
+    return ["; ".join(each) for each in names]
+
+
+def write_nucleus_table(
+    nuclei: Nuclei, path: Path, progress: Progress = silent, regions: Sequence[tuple[str, Nuclei]] = ()
+) -> None:
     names, is_dab = _measures(nuclei), nuclei.stain == DAB
 
     def rows() -> Iterator[tuple[object, ...]]:
@@ -52,11 +66,12 @@ def write_nucleus_table(nuclei: Nuclei, path: Path, progress: Progress = silent)
             found = part.nuclei
             by_hand = np.select([found["is_added"], found["is_flipped"] & is_dab], ["added", "flipped"], "")
             columns = [_numbers(found[name], 2 if name in ("x", "y") else 3) for name in ("x", "y", *names)]
-            yield from zip(
-                *columns, *[found["is_positive"].astype(int).tolist()] * is_dab, by_hand.tolist(), strict=True
-            )
+            columns += [found["is_positive"].astype(int).tolist()] * is_dab + [by_hand.tolist()]
+            yield from zip(*columns, *([_region_names(part, regions)] if regions else ()), strict=True)
 
-    write_table(path, ["x", "y", *names, *["positive"] * is_dab, "by_hand"], rows())
+    write_table(
+        path, ["x", "y", *names, *["positive"] * is_dab, "by_hand", *["region"] * bool(regions)], rows()
+    )
 
 
 def _detections(nuclei: Nuclei, progress: Progress) -> Iterator[Feature]:

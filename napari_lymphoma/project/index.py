@@ -121,7 +121,7 @@ class Entry(Record):
         """Its latest count, if the slide, its pixel size, its mask and its stain are as they were."""
         if self.nuclei is None:
             return ""
-        return self.nuclei.text if self.nuclei.given == self.given_to_a_count else "out of date"
+        return self.nuclei.text if self.nuclei.given == self.given_to_a_count else "Nuclei out of date"
 
     def changed(self, **facts: Any) -> Self:
         try:

@@ -32,6 +32,10 @@ class Region(NamedTuple):
     """None for the whole slide."""
     is_outline: bool = False
     """It is one of her marks, by its key, and takes its name and its shape from that."""
+    tissue_map: str = ""
+    """The identity of the map that it is a class of, by its name."""
+    drawing: str = ""
+    """Of that map, when this was counted."""
 
 
 WHOLE_SLIDE = Region("whole", "Whole slide")
@@ -48,11 +52,15 @@ class _StoredRegion(Record):
     name: str
     geometry: dict[str, Any] | None
     is_outline: bool
+    tissue_map: str
+    drawing: str
 
 
 def _counted(stored: dict[str, Any]) -> Counted:
     regions = map(_StoredRegion.model_validate, stored["regions"])
-    found = (Region(r.key, r.name, shape(r.geometry) if r.geometry else None, r.is_outline) for r in regions)
+    found = (
+        Region(**dict(each))._replace(geometry=each.geometry and shape(each.geometry)) for each in regions
+    )
     return Counted(tuple(found), str(stored["detector"]))
 
 

@@ -16,7 +16,9 @@ from napari_lymphoma.analysis.nuclei.scoring import Scoring
 from napari_lymphoma.analysis.nuclei.search import Search
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Progress, Step, silent
+from napari_lymphoma.base.text import counted
 from napari_lymphoma.features.nuclei.stains import DAB, HE
+from napari_lymphoma.project import tissue_work
 from napari_lymphoma.project.index import Entry, NucleusLine
 from napari_lymphoma.project.nuclei import Region
 from napari_lymphoma.project.project import Project
@@ -34,7 +36,7 @@ class SlideCounts:
     counts: tuple[Count, ...] = ()
     """The latest comes last."""
     waiting: tuple[Region, ...] = ()
-    """Those that must be counted again, since their outline, the mask or the pixel size has changed."""
+    """Those that must be counted again, since what they were counted under has changed."""
     scoring: Scoring = Scoring()
 
     @cached_property
@@ -52,6 +54,10 @@ class SlideCounts:
         if counts:  # The union of their outlines is slow.
             vars(other)["together"] = self.together.rescored(**changes)
         return other
+
+    @property
+    def regions(self) -> list[Region]:
+        return [*(region for region, _ in self.counts), *self.waiting]
 
     @property
     def parts(self) -> list[tuple[str, Nuclei]]:
@@ -86,21 +92,62 @@ def _regions(project: Project, slide: Slide, stored: Sequence[Region]) -> list[R
     return regions
 
 
+def _is_map_as_it_was(project: Project, region: Region) -> bool:
+    """The count of a map that has since been deleted is at odds with nothing."""
+    maps = project.tissue_maps
+    return (
+        not (region.tissue_map and region.tissue_map in maps.listed())
+        or maps[region.tissue_map].drawing() == region.drawing
+    )
+
+
+def class_regions(
+    project: Project, slide: Slide, tissue_map: str, classes: Sequence[str], device: str, progress: Progress
+) -> list[Region]:
+    """The map is brought up to date first. A class that it does not find on this slide has no region."""
+    stored = project.tissue_maps[tissue_map]
+    drawing, opened = stored.drawing(), {slide.identity: slide}
+    model = tissue_work.teach(project, stored, opened=opened, device=device, progress=progress)
+    found = tissue_work.kept_map(project, stored, model, slide, device=device, progress=progress)
+    areas = {name: found.within(name).outline for name in classes if name in found.classes}
+    return [
+        Region(class_key(name), name, area, tissue_map=tissue_map, drawing=drawing)
+        for name, area in areas.items()
+        if not area.is_empty
+    ]
+
+
+def class_key(name: str) -> str:
+    return f"class {name}"
+
+
+def brought_up_to_date(
+    project: Project, slide: Slide, regions: Sequence[Region], device: str, progress: Progress
+) -> list[Region]:
+    """Each class as its map has it now. The count of one that the map no longer finds is forgotten."""
+    stale = [region for region in regions if not _is_map_as_it_was(project, region)]
+    fresh = [region for region in regions if region not in stale]
+    for tissue_map in dict.fromkeys(region.tissue_map for region in stale):
+        names = [region.name for region in stale if region.tissue_map == tissue_map]
+        fresh += class_regions(project, slide, tissue_map, names, device, progress)
+    if gone := {region.key for region in stale} - {region.key for region in fresh}:
+        project.nuclei.edit_regions(slide.identity, remove=gone)
+    return fresh
+
+
 def _line(entry: Entry, counts: Sequence[Count]) -> NucleusLine | None:
     if not counts:
         return None
     region, nuclei = counts[-1]
-    if nuclei.positive_percent is not None:
-        figure, text = (
-            nuclei.positive_percent,
-            f"{percent_text(nuclei.positive_percent)} positive of {nuclei.count:,}",
-        )
+    if (figure := nuclei.positive_percent) is not None:
+        text = f"{percent_text(figure)} of {nuclei.count:,} nuclei positive"
+    elif figure := nuclei.median_area_um2 or 0:
+        text = f"nuclei {figure:.1f} µm², {nuclei.density_per_mm2:,.0f}/mm²"
     else:
-        figure = nuclei.median_area_um2 or 0
-        text = f"median {figure:.1f} µm², {nuclei.density_per_mm2:,.0f}/mm²" if figure else "none"
-    others = f", and {len(counts) - 1} more" * (len(counts) > 1)
+        text = "no nuclei"
+    others = f" ({counted(len(counts) - 1, 'more region')})" * (len(counts) > 1)
     return NucleusLine(
-        text=f"{text} ({region.name}{others})",
+        text=f"{region.name}: {text}{others}",
         stain=nuclei.stain,
         figure=figure,
         given=entry.given_to_a_count,
@@ -137,7 +184,7 @@ def read_counts(
     for done, region in enumerate(regions):
         progress(Step("Summing up the nuclei", done, len(regions)))
         nuclei = Nuclei(search, scoring, region.geometry) if search else None
-        if nuclei is None or not searched.issuperset(nuclei.places):
+        if not (nuclei and searched.issuperset(nuclei.places) and _is_map_as_it_was(project, region)):
             waiting.append(region)
             continue
         if (old := known.get(region.key)) and _is_alike(old, nuclei):

@@ -10,7 +10,6 @@ from itertools import chain
 from pathlib import Path
 
 from napari_lymphoma.analysis.nuclei.picture import is_high_power, outline_overlay
-from napari_lymphoma.analysis.nuclei.result import ALL_NUCLEI
 from napari_lymphoma.analysis.pictures import Overlay, diagnosis_overlay, tissue_overlay
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Progress, Step, silent
@@ -22,7 +21,7 @@ from napari_lymphoma.reports.anonymity import Anonymity
 from napari_lymphoma.reports.case_contents import CaseContents, ReportedSlide, find_case, read_case
 from napari_lymphoma.reports.document import Document, Draft, Table, Text, write_html
 from napari_lymphoma.reports.field_figure import Panel
-from napari_lymphoma.reports.nuclei_parts import nuclei_parts
+from napari_lymphoma.reports.nuclei_parts import index_text, nuclei_parts
 from napari_lymphoma.reports.pdf import write_pdf
 from napari_lymphoma.slides.field import FieldOfView
 from napari_lymphoma.slides.footprint_source import NO_PIXELS
@@ -89,12 +88,8 @@ class _Writer:
         if met := [self._name(each) for each in self._slides if each.result and each.result.about.is_met]:
             yield Text(f"The model was taught on {'; '.join(met)}, so its answer there is no test of it.")
         for each in self._slides:
-            for region, nuclei in each.nuclei.counts if each.nuclei else ():
-                if nuclei.positive_percent is not None:
-                    where = f"{self._name(each)}, {self._hide(region.name)}"
-                    yield Text(
-                        " ".join([f"{where}:", nuclei.positive_text, ALL_NUCLEI, *nuclei.cautions]), "answer"
-                    )
+            if each.nuclei and (index := index_text(each.nuclei, self._hide)):
+                yield Text(f"{self._name(each)}. {index}", "answer")
         if not any(each.result or each.entry.answers for each in self._slides):
             yield Text(NOT_ANALYSED)
 

@@ -1,6 +1,6 @@
 """Histograms that compare the nuclei of some regions, the same in the dock and in a report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -25,11 +25,11 @@ def _draw(axes: Axes, counts: np.ndarray, values: np.ndarray, bar: int, bars: in
     axes.stairs(100 * heights / max(counts.sum(), 1), edges, color=colour, linewidth=1.5)
 
 
-def draw_histograms(axes: Axes, regions: Sequence[Nuclei], of_dab: bool = False) -> None:
-    """Each in its `region_colour`, with a dotted line at the threshold."""
-    scoring = regions[0].scoring
-    widest = max(1.3 * scoring.large_um2, *(each.tally.area_quantile(0.99) or 0 for each in regions))
-    for number, each in enumerate(regions):
+def draw_histograms(axes: Axes, regions: Mapping[int, Nuclei], of_dab: bool = False) -> None:
+    """Each in the `region_colour` of its number, with a dotted line at the threshold."""
+    scoring = next(iter(regions.values())).scoring
+    widest = max(1.3 * scoring.large_um2, *(each.tally.area_quantile(0.99) or 0 for each in regions.values()))
+    for number, each in regions.items():
         if of_dab:
             _draw(axes, each.tally.dabs, DABS, DAB_BAR, len(DABS), region_colour(number))
         else:

@@ -1,7 +1,7 @@
 """A folder with a slide's nuclei: their table, their outlines and, written last, their figures."""
 
 import json
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -105,7 +105,7 @@ def write_nuclei(
     folder: str | Path,
     *,
     outlines: bool = False,
-    regions: Iterable[tuple[str, Nuclei]] = (),
+    regions: Sequence[tuple[str, Nuclei]] = (),
     extra: Mapping[str, Any] | None = None,
     progress: Progress = silent,
 ) -> dict[str, Any]:
@@ -118,8 +118,8 @@ def write_nuclei(
         It is made if need be. Its other files are left alone.
     outlines : bool, optional
         Also write ``nuclei.geojson``, which QuPath imports as detections.
-    regions : iterable of (str, Nuclei), optional
-        Named parts, whose own figures go in ``nuclei.json`` too.
+    regions : sequence of (str, Nuclei), optional
+        Named parts, whose own figures go in ``nuclei.json``, and their names in ``nuclei.csv``.
     extra : mapping, optional
         More keys for ``nuclei.json``.
     progress : callable, optional
@@ -140,7 +140,7 @@ def write_nuclei(
     summary, files = _summary(nuclei, regions) | dict(extra or {}), FileSet(Path(folder), FILES)
     summary["files"] = [name for name in FILES if outlines or name != OUTLINES]
     with files.staging(progress) as staged:
-        write_nucleus_table(nuclei, staged / TABLE, progress)
+        write_nucleus_table(nuclei, staged / TABLE, progress, regions)
         if outlines:
             write_detections(nuclei, staged / OUTLINES, progress)
         write_text(staged / SUMMARY, json.dumps(summary, indent=1, ensure_ascii=False, allow_nan=False))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -39,13 +40,18 @@ def _table(named: list[tuple[str, Nuclei]], is_dab: bool) -> Table:
     return Table(rows, header + ["Positive (95% interval)", "Hottest field"] * is_dab)
 
 
+def _densest(nuclei: Nuclei) -> list[float]:
+    fullest = max((part.nuclei for part in nuclei.parts()), key=len)
+    return [float(np.median(fullest[axis])) for axis in "xy"]
+
+
 def _sample(nuclei: Nuclei) -> tuple[str, FieldOfView]:
-    """The hottest field, or else about the largest nucleus: what most wants checking by eye."""
+    """The hottest field, or else where the nuclei are densest: what most wants checking by eye."""
     scale, hottest = nuclei.search.scale, nuclei.hottest
-    x, y = hottest.outline.centroid.coords[0] if hottest else nuclei.tally.largest[0][["x", "y"]].tolist()
+    x, y = hottest.outline.centroid.coords[0] if hottest else _densest(nuclei)
     width, height = round(SAMPLE_UM[0] / scale.x), round(SAMPLE_UM[1] / scale.y)
     box = Box(round(x - width / 2), round(y - height / 2), width, height)
-    return "In the hottest field" if hottest else "Around the largest nucleus", FieldOfView.around(
+    return "In the hottest field" if hottest else "Among the densest nuclei", FieldOfView.around(
         box, 700, scale
     )
 
@@ -64,7 +70,7 @@ def _pictures(found: SlideCounts, named: list[tuple[str, Nuclei]]) -> list[Draft
         Panel(slide, field, kind, [each], frames=frames) for kind, each in zip(kinds, overlays, strict=True)
     ]
     parts: list[Draft] = [picture(panels, "Maps of the nuclei")]
-    if len(latest.tally.largest):
+    if latest.count:
         title, close = _sample(latest)
         pair = [
             Panel(slide, close, f"{title} ({name})"),
@@ -78,13 +84,23 @@ def _histograms(named: list[tuple[str, Nuclei]], is_dab: bool) -> Drawing:
     named = named[-len(COLOURS) :]
     figure = Figure((PAGE_WIDTH, 1.9), dpi=DPI, layout="constrained")
     for n, axes in enumerate(figure.subplots(1, 1 + is_dab, squeeze=False)[0]):
-        draw_histograms(axes, [nuclei for _, nuclei in named], of_dab=bool(n))
+        draw_histograms(axes, dict(enumerate(nuclei for _, nuclei in named)), of_dab=bool(n))
         axes.tick_params(labelsize=POINTS)
     lines = [Line2D([], [], color=region_colour(n)) for n in range(len(named))]
     figure.legend(
         lines, [name[:30] for name, _ in named], loc="outside right upper", fontsize=POINTS, frameon=False
     )
     return Drawing(figure, "Histograms of the nuclei")
+
+
+def index_text(found: SlideCounts, hide: Callable[[str], str]) -> str:
+    """Each region's positive share, with all that must be known to read it; empty on H&E."""
+    lines = [
+        " ".join([f"{hide(region.name)}: {nuclei.positive_text}", *nuclei.cautions])
+        for region, nuclei in found.counts
+        if nuclei.positive_text
+    ]
+    return " ".join([*lines, *found.together.method]) if lines else ""
 
 
 def nuclei_parts(found: SlideCounts, hide: Callable[[str], str]) -> list[Draft]:
@@ -97,7 +113,8 @@ def nuclei_parts(found: SlideCounts, hide: Callable[[str], str]) -> list[Draft]:
     together = found.together
     is_dab, search = together.stain == DAB, together.search
     cautions = [f"{name}: {caution}" for name, nuclei in named for caution in nuclei.cautions]
-    method = [*together.method, *[HOTTEST_MEANS] * any(nuclei.hottest for _, nuclei in named)]
+    large = f"Large is {found.scoring.large_um2:g} µm² or more."
+    method = [*together.method, large, *[HOTTEST_MEANS] * any(nuclei.hottest for _, nuclei in named)]
     return [
         _table(named, is_dab),
         Text(" ".join([*method, *cautions])),

@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -84,6 +85,15 @@ def test_regions_count_from_the_corner_of_the_scanned_area_as_qupath_does(run):
     assert run("a.scn", "--regions", "r.geojson", "--outlines")[0] == 0
     summary = read("a.scn/nuclei.json")
     assert [(each["name"], each["count"]) for each in summary["regions"]] == [("=left", 32), ("top", 16)]
+    assert [(row["region"], row["count"]) for row in read("nuclei-counts.csv")] == [
+        ("'=left", "32"),
+        ("top", "16"),
+    ]
+    assert Counter(row["region"] for row in read("a.scn/nuclei.csv")) == {
+        "'=left": 24,
+        "'=left; top": 8,
+        "top": 8,
+    }
     assert summary["count"] == 40 and min(float(row["x"]) for row in read("a.scn/nuclei.csv")) > 300
     assert max(shape(each["geometry"]).bounds[2] for each in read("a.scn/nuclei.geojson")["features"]) < 256
 
@@ -93,7 +103,12 @@ def test_regions_that_may_be_another_slides_are_refused(run):
     shutil.copy("ki67.tif", "b.tif")
     assert "outside ki67.tif" in run("ki67.tif", "--regions", "r.geojson")[2]
     assert "there are 2 slides" in run("ki67.tif", "b.tif", "--regions", "r.geojson")[2]
-    assert "threshold" in run("ki67.tif", "--threshold", "20")[2]
+
+
+def test_a_setting_that_would_lose_nuclei_is_not_taken_in_silence(run):
+    assert "a density of DAB" in run("ki67.tif", "--threshold", "20")[2]
+    assert "is for DAB" in run("ki67.tif", "--stain", "he", "--threshold", "0.2")[2]
+    assert "brown nuclei are left out" in run("ki67.tif", "--stain", "HE")[1]
 
 
 @pytest.fixture
@@ -115,9 +130,9 @@ def test_a_project_is_counted_with_her_corrections_and_lists_the_result(run, stu
     summary = read("ki67.tif/nuclei.json")
     assert (summary["count"], summary["positive"], summary["regions"][0]["count"]) == (63, 15, 31)
     main(["project", "study"])
-    assert "23% positive of 31 (H24-0173 left, and 1 more)" in capsys.readouterr().out
+    assert "H24-0173 left: 23% of 31 nuclei positive (1 more region)" in capsys.readouterr().out
     study.describe(study.slides()[0], mpp=0.4)
-    assert study.slides()[0].nuclei_text == "out of date"
+    assert study.slides()[0].nuclei_text == "Nuclei out of date"
     assert "leave out --mpp" in run("study", "--mpp", "0.5")[2]
 
 

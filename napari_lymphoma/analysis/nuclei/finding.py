@@ -15,6 +15,10 @@ from napari_lymphoma.slides.tissue import Tissue
 
 
 def on_the_slide(region: shapely.Geometry, slide: Slide) -> shapely.Geometry:
+    if not isinstance(region, shapely.Geometry):
+        raise LymphomaError(
+            "A region must be a shapely geometry, such as shapely.box(left, top, right, bottom)."
+        )
     inside = valid_area(valid_area(region).intersection(slide.bounds.polygon))
     if inside.is_empty:
         raise LymphomaError(f"That region has no area on {slide.name}.")
@@ -70,7 +74,7 @@ def find_nuclei(
     ...     print(nl.find_nuclei(slide, region=shapely.box(0, 0, 128, 256)).count)
     32
     """
-    scoring = changed_scoring(Scoring(), stain=stain, threshold=threshold)
+    scoring = changed_scoring(Scoring(), stain=stain and stain.lower(), threshold=threshold)
     search = Search.of(slide, tissue, detector, BlockStore.temporary(), progress)
     region = None if region is None else on_the_slide(region, slide)
     search.cover(region, device, progress)

@@ -16,7 +16,7 @@ FEWEST_NUCLEI = 15
 LEAST_TISSUE = 0.25
 """Of a square, for it to be coloured."""
 AREA_EDGES = np.geomspace(4, 200, 24)
-LEAST_TOP = {DENSITY: 1000, MEDIAN_AREA: 10, LARGE: 5}
+LEAST_TOP = {DENSITY: 1000, MEDIAN_AREA: 4, LARGE: 5}
 """Or the noise of a slide with next to none would fill the colour bar."""
 
 
@@ -28,6 +28,8 @@ class NuclearMap(NamedTuple):
     title: str
     """With the unit."""
     limits: tuple[float, float]
+    is_sparse: np.ndarray
+    """Next to no nuclei are there, as in fat, and so it is only tinted."""
 
 
 def _round_up(value: float) -> float:
@@ -38,11 +40,14 @@ def _round_up(value: float) -> float:
     )
 
 
-def _limits(kind: str, values: np.ndarray) -> tuple[float, float]:
+def _limits(kind: str, values: np.ndarray, nuclei: np.ndarray) -> tuple[float, float]:
+    """Each square counts for its `nuclei`, or debris in fat would set the scale for the node."""
     if kind == POSITIVE:
         return 0, 100
-    shown = values[np.isfinite(values)]
-    low, high = np.quantile(shown, [0.005, 0.995]) if len(shown) else (0, 0)
+    shown = np.isfinite(values) & (nuclei > 0)
+    low, high = 0, 0
+    if shown.any():
+        low, high = np.quantile(values[shown], [0.01, 0.99], weights=nuclei[shown], method="inverted_cdf")
     bottom = float(np.floor(low / 2) * 2) if kind == MEDIAN_AREA else 0
     span = _round_up(max(high - bottom, LEAST_TOP[kind]))
     return bottom, min(bottom + span, 100) if kind == LARGE else bottom + span
@@ -99,4 +104,11 @@ def nuclear_map(nuclei: Nuclei, kind: str) -> NuclearMap:
         LARGE: f"Nuclei of {large_um2:g} µm² or more, %",
         POSITIVE: "Positive nuclei, %",
     }
-    return NuclearMap(values, raster.origin, raster.step, titles[kind], _limits(kind, values))
+    return NuclearMap(
+        values,
+        raster.origin,
+        raster.step,
+        titles[kind],
+        _limits(kind, values, total.astype(float)),
+        total < 1,
+    )

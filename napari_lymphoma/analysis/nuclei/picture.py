@@ -24,7 +24,7 @@ LOWEST_POWER = 9
 """At which outlines are shown."""
 WIDEST_MM2 = 40
 """More than any screen shows at that power. Beyond it, outlines would be slow and too small to see."""
-MAP_ALPHA = 185
+MAP_ALPHA, SPARSE_ALPHA = 185, 45
 SUBPIXEL_BITS = 4
 VIRIDIS = cv2.applyColorMap(np.arange(256, dtype=np.uint8), cv2.COLORMAP_VIRIDIS).reshape(-1, 3)[:, ::-1]
 PORTRAIT_UM = 32
@@ -101,7 +101,8 @@ def outline_overlay(nuclei: Nuclei) -> Overlay:
 def map_overlay(found: NuclearMap) -> Overlay:
     low, high = found.limits
     levels = np.rint(255 * np.clip((np.nan_to_num(found.values) - low) / (high - low), 0, 1)).astype(np.uint8)
-    image = np.dstack([VIRIDIS[levels], MAP_ALPHA * np.isfinite(found.values).astype(np.uint8)])
+    alpha = np.where(found.is_sparse, SPARSE_ALPHA, MAP_ALPHA) * np.isfinite(found.values)
+    image = np.dstack([VIRIDIS[levels], alpha.astype(np.uint8)])
     overlay = raster_overlay(image, found.origin, found.step, ())
     return overlay._replace(bar=ColourBar(found.title, low, high, VIRIDIS))
 

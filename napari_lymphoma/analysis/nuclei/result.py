@@ -13,13 +13,13 @@ from napari_lymphoma.analysis.nuclei.blocks import CLEAR, INKED, UNREADABLE, UNR
 from napari_lymphoma.analysis.nuclei.hottest import FIELD_NUCLEI, HottestField, hottest_field
 from napari_lymphoma.analysis.nuclei.parts import Part, read_parts
 from napari_lymphoma.analysis.nuclei.raster import Raster
-from napari_lymphoma.analysis.nuclei.scoring import Scoring
+from napari_lymphoma.analysis.nuclei.scoring import HIGHEST_THRESHOLD, THRESHOLD, Scoring
 from napari_lymphoma.analysis.nuclei.search import Search
 from napari_lymphoma.analysis.nuclei.tally import Tally
 from napari_lymphoma.base.errors import LymphomaError, first_problem
 from napari_lymphoma.base.text import counted
 from napari_lymphoma.features.nuclei.measures import NUCLEUS
-from napari_lymphoma.features.nuclei.stains import DAB, STAIN_NAMES
+from napari_lymphoma.features.nuclei.stains import DAB, HE, STAIN_NAMES
 from napari_lymphoma.models.intervals import exact_interval
 from napari_lymphoma.slides.marks import area_text
 
@@ -37,6 +37,11 @@ USUAL_AREAS = 7, 110
 
 
 def changed_scoring(scoring: Scoring, **changes: Any) -> Scoring:
+    if not 0 <= (threshold := changes.get("threshold", 0)) <= HIGHEST_THRESHOLD:
+        raise LymphomaError(
+            f"The threshold is a density of DAB, from 0 to {HIGHEST_THRESHOLD}, and not {threshold:g}. "
+            f"The default is {THRESHOLD}."
+        )
     try:
         return Scoring.model_validate(dict(scoring) | changes)
     except ValidationError as error:
@@ -205,7 +210,8 @@ class Nuclei:
             f"{area_text(1e6 * self.area_mm2)} of tissue, {self.density_per_mm2:,.0f} per mm²"
         )
         if self.median_area_um2:
-            text += f"; median area {self.median_area_um2:.1f} µm², {percent_text(self.large_percent)} large"
+            large = f"{percent_text(self.large_percent)} of {self.scoring.large_um2:g} µm² or more"
+            text += f"; median area {self.median_area_um2:.1f} µm², and {large}"
         return f"{text}."
 
     @property
@@ -217,6 +223,8 @@ class Nuclei:
     def cautions(self) -> list[str]:
         """What is wrong with this count in particular."""
         found, scale, median = [], self.search.scale, self.median_area_um2
+        if (self.stain, self.search.palette.stain) == (HE, DAB):
+            found.append("It looks like DAB, but is counted as H&E, so brown nuclei are left out.")
         if self.stain == DAB and 0 < self.count < FIELD_NUCLEI:
             found.append(f"Under {FIELD_NUCLEI} nuclei are too few for an index; count a larger area.")
         for fault, what in LEFT_OUT.items():
@@ -224,7 +232,7 @@ class Nuclei:
                 found.append(f"{area_text(1e6 * mm2)} {what}, and is left out.")
         if max(scale.x, scale.y) > COARSE_MPP:
             found.append(f"At {scale.x:.2g} µm/px the scan is coarse, and crowded nuclei are undercounted.")
-        if median and self.count >= 50 and not USUAL_AREAS[0] <= median <= USUAL_AREAS[1]:
+        if median and self.count >= 5 and not USUAL_AREAS[0] <= median <= USUAL_AREAS[1]:
             found.append(f"A median of {median:.0f} µm² is odd for nuclei; check the pixel size.")
         return [*found, *self.search.slide.description.notes]
 
@@ -232,7 +240,7 @@ class Nuclei:
     def method(self) -> list[str]:
         """The sentences that must go with the figures, in any region of the slide."""
         scoring = self.scoring
-        sentences = [ALL_NUCLEI, f"Large is {scoring.large_um2:g} µm² or more."]
+        sentences = [ALL_NUCLEI]
         if self.stain == DAB:
             sentences += [f"Positive is a DAB density of {scoring.threshold:.2f} or more.", NOT_CHECKED]
         if scoring.stain is None:

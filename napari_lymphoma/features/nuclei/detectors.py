@@ -16,19 +16,25 @@ from napari_lymphoma.features.nuclei.stars import Stars
 Detector = Callable[[np.ndarray], Stars]
 MPP = 0.5
 BUILT_IN, INSTANSEG = DETECTORS = ("built-in", "instanseg")
-LEAST_SCORE = 0.4
+LEAST_SCORE = 0.5
 """Chosen on the organs that training held out."""
+LARGE_PIXELS, LEAST_SCORE_IF_LARGE = 180, 0.6
+"""Below this, most large objects in a lymph node are pale cells or gaps."""
 POOLED = 8
 """The network needs sides that are a multiple of this."""
 FARTHEST_RIVAL = 20
 """Pixels."""
 
 
+def _logit(share: float) -> float:
+    return float(np.log(share / (1 - share)))
+
+
 class StarDetector:
     """A network scores every second pixel as the middle of a nucleus, and gives its radii from there."""
 
     def __init__(self, graph: bytes, least_score: float = LEAST_SCORE) -> None:
-        self._graph, self._least_logit = Graph(graph), np.log(least_score / (1 - least_score))
+        self._graph, self._least_logit = Graph(graph), _logit(least_score)
 
     def __call__(self, pixels: np.ndarray) -> Stars:
         height, width = pixels.shape[:2]
@@ -42,7 +48,9 @@ class StarDetector:
         strongest = np.argsort(-scores[rows, columns], kind="stable")
         rows, columns = rows[strongest], columns[strongest]
         centres = 2 * np.c_[columns, rows].astype(np.float32) + 1
-        return _without_repeats(Stars(centres, np.exp(maps[1:, rows, columns].T)))
+        stars = Stars(centres, np.exp(maps[1:, rows, columns].T))
+        is_sure = (stars.areas() < LARGE_PIXELS) | (scores[rows, columns] > _logit(LEAST_SCORE_IF_LARGE))
+        return _without_repeats(stars.chosen(is_sure))
 
 
 def _without_repeats(stars: Stars) -> Stars:

@@ -1,5 +1,6 @@
 """The folders of a project's tissue maps. A map's strokes are the truth, and its model is made from them."""
 
+import hashlib
 import json
 import logging
 import shutil
@@ -95,6 +96,14 @@ class ProjectMap:
         if old.casefold() in map(str.casefold, self.settings().inherited):
             raise LymphomaError(f"{old} came with the loaded map, so it cannot be renamed or removed.")
         self.strokes.rename_class(old, new)
+
+    def drawing(self) -> str:
+        """It changes with any stroke or setting that would change the map, and needs no model."""
+        digest = hashlib.sha256(self.settings().recipe.model_dump_json().encode())
+        strokes = (stroke for slide in self.strokes.labelled() for stroke in self.strokes.read(slide))
+        for stroke in sorted(repr(each.label).encode() + each.geometry.wkb for each in strokes):
+            digest.update(stroke)
+        return digest.hexdigest()[:16]
 
     def inherited(self) -> TissueModel | None:
         return _load(self._inherited) if self.settings().inherited else None

@@ -29,7 +29,7 @@ def _lines(row: Row, current_model: str) -> list[str]:
     answer = row.answer
     if answer and row.model != current_model:
         answer += f" (by {entry.answers[row.model].model_name})"
-    last = [entry.problem, row.case_line, entry.nuclei_text and f"Nuclei: {entry.nuclei_text}", entry.note]
+    last = [entry.problem, row.case_line, entry.nuclei_text, entry.note]
     lines = facts, f"{row.status}: {entry.name}", answer, " · ".join(filter(None, last))
     return [" ".join(line.split()) for line in lines]
 

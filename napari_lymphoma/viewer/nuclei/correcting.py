@@ -10,7 +10,7 @@ from napari_lymphoma.analysis.nuclei.correcting import TOOLS, correction_at
 from napari_lymphoma.analysis.nuclei.picture import LOWEST_POWER, is_high_power
 from napari_lymphoma.analysis.nuclei.result import Nuclei
 from napari_lymphoma.analysis.nuclei.scoring import Correction, Scoring
-from napari_lymphoma.viewer.canvas.canvas import Canvas
+from napari_lymphoma.viewer.canvas.canvas import TOGGLE_KEY, Canvas
 from napari_lymphoma.viewer.nuclei.counting import Counting
 from napari_lymphoma.viewer.state.slides import SlideState
 from napari_lymphoma.viewer.state.stage import Pane
@@ -70,14 +70,11 @@ class Correcting:
     def _on_click(self, pane: Pane, tool: str, points: np.ndarray) -> None:
         if tool not in TOOLS or not ((state := pane.state) and pane.field):
             return
-        if not (
-            state.slide.scale
-            and is_high_power(pane.field, state.slide.scale)
-            and self._stage.is_drawn_on(pane)
-        ):
-            self._messages.complain(
-                f"The outlines must be in sight to correct them: go to {LOWEST_POWER + 1}x or more."
-            )
+        if not (state.slide.scale and is_high_power(pane.field, state.slide.scale)):
+            self._messages.complain(f"Go to {LOWEST_POWER + 1}x or more, where the outlines are shown.")
+            return
+        if not self._stage.is_drawn_on(pane):
+            self._messages.complain(f"The outlines are hidden; {TOGGLE_KEY} hides and shows them.")
             return
 
         def change(nuclei: Nuclei) -> Corrections:

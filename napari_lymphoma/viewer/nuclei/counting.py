@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from qtpy.QtCore import QTimer
 
 from napari_lymphoma.analysis.nuclei.result import Nuclei, changed_scoring
 from napari_lymphoma.analysis.nuclei.scoring import Scoring
-from napari_lymphoma.project import nuclei_work, tissue_work
+from napari_lymphoma.project import nuclei_work
 from napari_lymphoma.project.nuclei import WHOLE_SLIDE, Region
 from napari_lymphoma.project.nuclei_work import Count, SlideCounts
 from napari_lymphoma.reports.nuclei_folder import nuclei_folder, write_nuclei
@@ -55,13 +55,15 @@ class Counting:
     def __init__(self, workspace: Workspace, canvas: Canvas) -> None:
         self._slides, self._stage, self._catalogue = workspace.slides, workspace.stage, workspace.catalogue
         self._jobs, self._messages, self._models = workspace.jobs, workspace.messages, workspace.models
-        self._canvas, self._teacher = canvas, workspace.map_teacher
+        self._canvas, self._marking = canvas, workspace.marking
         self.tracked: dict[SlideState, Tracked] = {}
         self.exporting = workspace.jobs.task("the export of the nuclei")
         self._settling = QTimer(singleShot=True, interval=SETTLE_MS)
         self._settling.timeout.connect(self._follow)
         for signal in (self._stage.panes_changed, workspace.marking.changed, self._slides.entry_changed):
             signal.connect(self._follow)
+        workspace.labelling.edited.connect(self._follow_the_map)
+        self._catalogue.maps_changed.connect(self._follow_the_map)
         self._slides.scale_changed.connect(self._forget)
         self._slides.closed.connect(self._forget)
 
@@ -74,6 +76,12 @@ class Counting:
             tracked.reading.cancel()
             tracked.counting.cancel()
         self._follow()
+
+    def _follow_the_map(self) -> None:
+        for tracked in self.tracked.values():
+            if any(region.tissue_map for region in tracked.counts.regions):
+                tracked.read_for = None
+                self._settling.start()
 
     def _follow(self) -> None:
         for state in (state for state in self._stage.states if state in self._slides.all):
@@ -153,7 +161,7 @@ class Counting:
             return
         whole = state.slide.bounds.polygon
         area = self._canvas.regions.in_view().intersection(whole)
-        known = [*(count.region for count in tracked.counts.counts), *tracked.counts.waiting, WHOLE_SLIDE]
+        known = [*tracked.counts.regions, WHOLE_SLIDE]
         new = Region(uuid.uuid4().hex, f"View {next_number('View', (each.name for each in known))}", area)
         same = (each for each in known if (each.geometry or whole).equals_exact(area, 1, normalize=True))
         region = next(same, new)
@@ -170,30 +178,23 @@ class Counting:
         )
 
     def count_classes(self, classes: Sequence[str], detector: str = "") -> None:
-        """Each is a region, as the map has it now. The map is brought up to date first."""
         if (state := self._slides.active) is None:
             return
-        slide, stored, teach, device = (
-            state.slide,
-            self._catalogue.stored_map,
-            self._teacher(),
-            self._models.device,
-        )
+        slide, tissue_map, device = state.slide, self._catalogue.current_map, self._models.device
 
         def find(run: Run) -> list[Region]:
-            found = tissue_work.kept_map(
-                state.project, stored, teach(run), slide, device=device, progress=run
-            )
-            areas = {name: found.within(name).outline for name in classes}
-            if absent := [name for name, area in areas.items() if area.is_empty]:
+            regions = nuclei_work.class_regions(state.project, slide, tissue_map, classes, device, run)
+            if absent := [name for name in classes if name not in [region.name for region in regions]]:
+                state.project.nuclei.edit_regions(state.identity, remove=map(nuclei_work.class_key, absent))
                 run.post(self._messages.tell, f"The map has no {' or '.join(absent)} on this slide.")
-            return [Region(f"class {name}", name, area) for name, area in areas.items() if name not in absent]
+            return regions
 
         self._count(find, detector)
 
     def count_waiting(self, detector: str = "") -> None:
-        waiting = self.active.counts.waiting if self.active else ()
-        self._count(lambda run: waiting, detector)
+        if (state := self._slides.active) and (tracked := self.active):
+            given = state.project, state.slide, tracked.counts.waiting, self._models.device
+            self._count(partial(nuclei_work.brought_up_to_date, *given), detector)
 
     # What is shown, and how it is scored.
 
@@ -205,6 +206,17 @@ class Counting:
     def remove(self, keys: Sequence[str]) -> None:
         if state := self._slides.active:
             self._jobs.queue.submit(partial(state.project.nuclei.edit_regions, state.identity, remove=keys))
+            self.read(state)
+
+    def rename(self, region: Region, name: str) -> None:
+        if not ((state := self._slides.active) and (name := " ".join(name.split()))):
+            return
+        for mark in (mark for mark in state.marks if mark.key == region.key):
+            self._marking.edit(state, [replace(mark, name=name)])
+        if not region.is_outline:
+            self._jobs.queue.submit(
+                partial(state.project.nuclei.edit_regions, state.identity, [region._replace(name=name)])
+            )
             self.read(state)
 
     def _save_scoring(self, state: SlideState, **changes: Any) -> None:

@@ -26,6 +26,7 @@ from napari_lymphoma.viewer.widgets.parts import (
     Tools,
     advanced,
     main_button,
+    one_line,
     row,
     say,
     tabs,
@@ -33,8 +34,11 @@ from napari_lymphoma.viewer.widgets.parts import (
 )
 
 OUTLINES = "Outlines"
+PIXEL_WIDTH = 128
 DRAW = "Drag around the area to count, then press Count."
-AT_FIRST = "Count finds the nuclei on H&E, or on an immunostain such as Ki-67. It needs no teaching."
+AT_FIRST = (
+    f"Count finds the nuclei on H&E, or on an immunostain such as Ki-67. {TOGGLE_KEY} hides and shows them."
+)
 DOWNLOAD = "InstanSeg downloads its model from GitHub the first time that it is used (Apache-2.0)."
 
 
@@ -47,6 +51,7 @@ class NucleiPanel(Panel):
         self.draw = Tools(self._stage.use, "", **{OUTLINE: "Draw"})
         self.start = main_button("Count", self._count)
         self.stain, self.mpp = Choice(label="Stain"), PixelSize()
+        self.mpp.label, self.mpp.min_width, self.slide = "Pixel", PIXEL_WIDTH, one_line()
         self.about, self.progress = text(), ProgressRow()
         self.result = ResultPanel(workspace, canvas, feature, self._detector)
         self.regions = RegionsPanel(workspace, canvas, feature.counting)
@@ -57,9 +62,9 @@ class NucleiPanel(Panel):
         self.detector = Choice([("Built-in", BUILT_IN), ("InstanSeg", INSTANSEG)], label="Detector")
         self._forms = form(self.stain), form(self.mpp), form(self.large, self.detector)
         self.lay_out(
-            row(self.scope, self.draw, self.start), self.within, *self._forms[:2], self.about,
-            self.progress, self.result, self.tabs, None, advanced(self._forms[2]),
-            text(f"{TOGGLE_KEY} hides and shows the overlays. {RESEARCH_USE}"),
+            self.slide, row(self.scope, self.draw, self.start), self.within, row(*self._forms[:2]),
+            self.about, self.progress, self.result, self.tabs, None, advanced(self._forms[2]),
+            text(RESEARCH_USE),
         )  # fmt: skip
         self.tabs.parent().layout().setStretchFactor(self.tabs, 1)
         self.scope.changed.connect(self._on_scope)
@@ -136,18 +141,18 @@ class NucleiPanel(Panel):
         tracked, (mpp, obstacle) = self._counting.active, self._scale()
         counts = tracked and tracked.counts
         seeming = (
-            f"Looks like {STAIN_NAMES[tracked.drawn.search.palette.stain]}"
+            f"Seems {STAIN_NAMES[tracked.drawn.search.palette.stain]}"
             if tracked and tracked.drawn
-            else "By its colours"
+            else "By colour"
         )
         options = [(seeming, ""), *((STAIN_NAMES[stain], stain) for stain in (HE, DAB))]
         self.stain.offer(options, (counts and counts.scoring.stain) or "")
         show_value(self.mpp, mpp)
+        self.slide.setText(self._slides.active.entry.title_with_stain if self._slides.active else "")
         if counts:
             show_value(self.large, round(counts.scoring.large_um2))
         has_counts = bool(counts and counts.counts)
         say(self.about, obstacle or (DRAW if self._stage.tool == OUTLINE else "" if has_counts else AT_FIRST))
-        self._forms[1].visible = bool(obstacle) or not has_counts
         self.progress.watch(tracked.counting if tracked else None)
         self.draw.show_tool(self._stage.tool)
         self.tabs.setVisible(has_counts)

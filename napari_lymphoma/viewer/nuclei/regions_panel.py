@@ -1,5 +1,6 @@
 """The regions that have been counted, in a table and in histograms."""
 
+from qtpy.QtCore import QItemSelectionModel
 from qtpy.QtWidgets import QTableWidget
 
 from napari_lymphoma.analysis.nuclei.result import percent_text
@@ -15,6 +16,7 @@ from napari_lymphoma.viewer.widgets.parts import Panel, ProgressRow, Table, butt
 from napari_lymphoma.viewer.widgets.plots import Plot
 
 SIZES, DAB_DENSITIES = "Sizes", "DAB"
+WHOLE_ROW_ALONE = QItemSelectionModel.SelectionFlag.ClearAndSelect | QItemSelectionModel.SelectionFlag.Rows
 SHARE_OF_CANVAS, LONGEST_NAME = 0.9, 14
 
 
@@ -33,20 +35,20 @@ class RegionsPanel(Panel):
         self._counts: tuple[Count, ...] = ()
         self._plotted: object = None
         self.table, self.plot = Table(), Plot(canvas.viewer, 125, "constrained")
-        self.table.setSelectionMode(QTableWidget.SelectionMode.SingleSelection)
+        self.table.setSelectionMode(QTableWidget.SelectionMode.ExtendedSelection)
         self.table.setSelectionBehavior(QTableWidget.SelectionBehavior.SelectRows)
-        self.table.setToolTip("Click a region for its figures, and double-click to go to it")
-        self.measure = choice_of(SIZES, DAB_DENSITIES)
-        self.forget = button("Forget region", self._forget, "Its outline and your corrections stay")
-        self.export = button("Export…", self._export, "A table, and detections for QuPath")
-        self.lay_out(
-            self.table,
-            self.plot,
-            row(self.measure, self.forget, self.export),
-            ProgressRow(counting.exporting),
+        self.table.setToolTip(
+            "Click for its figures, double-click to go there, Ctrl+click to compare only some"
         )
+        self.measure = choice_of(SIZES, DAB_DENSITIES)
+        self.rename = button("Name…", self._rename)
+        self.forget = button("Forget", self._forget, "Its outline and your corrections stay")
+        self.export = button("Export…", self._export, "A table, and detections for QuPath")
+        buttons = row(self.measure, self.rename, self.forget, self.export)
+        self.lay_out(buttons, ProgressRow(counting.exporting), self.table, self.plot)
         self.table.cellClicked.connect(self._choose)
         self.table.cellDoubleClicked.connect(self._go_to)
+        self.table.itemSelectionChanged.connect(self._draw)
         self.measure.changed.connect(self._draw)
         self.follow(self._show, counting.changed)
         self._show()
@@ -68,6 +70,14 @@ class RegionsPanel(Panel):
         if shown := self._counting.active and self._counting.active.shown:
             self._counting.remove([shown.region.key])
 
+    def _rename(self) -> None:
+        shown = self._counting.active and self._counting.active.shown
+        if shown and (name := dialogs.ask_name(self, "Name the region", shown.region.name)):
+            self._counting.rename(shown.region, name)
+
+    def _selected(self) -> list[int]:
+        return sorted(index.row() for index in self.table.selectionModel().selectedRows())
+
     def _export(self) -> None:
         if folder := dialogs.ask_path(self, "Folder for the nuclei", "folder"):
             self._counting.export(folder)
@@ -84,13 +94,17 @@ class RegionsPanel(Panel):
             self.measure.visible = is_dab
             self._draw()
         if tracked and tracked.shown:
-            self.table.selectRow(counts.index(tracked.shown))
+            region = tracked.shown.region
+            self.rename.setEnabled(region.geometry is not None and not region.tissue_map)
+            if (line := counts.index(tracked.shown)) not in self._selected():
+                self.table.setCurrentCell(line, 0, WHOLE_ROW_ALONE)
 
     def _draw(self) -> None:
-        regions = [each.nuclei for each in self._counts]
-        of_dab = self.measure.value == DAB_DENSITIES and any(each.stain == DAB for each in regions)
+        lines = self._selected()
+        regions = {n: each.nuclei for n, each in enumerate(self._counts) if n in lines or len(lines) < 2}
+        of_dab = self.measure.value == DAB_DENSITIES and any(each.stain == DAB for each in regions.values())
         # Not for every step of a threshold that is being dragged: matplotlib would hold the slider up.
-        is_moving = any(each.stain == DAB and not each.is_summed_up for each in regions)
+        is_moving = any(each.stain == DAB and not each.is_summed_up for each in regions.values())
         if regions and self.isVisible() and not is_moving and (regions, of_dab) != self._plotted:
             self._plotted = regions, of_dab
             self.plot.axes.clear()

@@ -134,7 +134,7 @@ def test_tissue_under_a_pen_mark_is_left_out_and_she_is_told():
     pixels = drawn((512, 256), lattice(512, 256, 32), "he").pixels
     pixels[:, 256:] = pixels[:, 256:] * (0.25, 0.7, 0.5)
     nuclei = nl.find_nuclei(nl.Slide.from_array(pixels).with_mpp(0.5), stain="he")
-    assert nuclei.table()["x"].max() < 256 and "is under ink" in nuclei.cautions[0]
+    assert nuclei.table()["x"].max() < 256 and "is under ink" in " ".join(nuclei.cautions)
     assert nuclei.density_per_mm2 == pytest.approx(1e6 / 16**2, rel=0.1)
 
 

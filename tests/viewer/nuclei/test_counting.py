@@ -12,6 +12,7 @@ from napari_lymphoma.analysis.tiles.overlay import rgb
 from napari_lymphoma.slides.marks import OUTLINE
 from napari_lymphoma.viewer.canvas import layers
 from napari_lymphoma.viewer.plugin.writers import write_layers
+from napari_lymphoma.viewer.state.purpose import MAP_TISSUE
 
 LEFT_HALF = (0, 0), (128, 0), (128, 256), (0, 256)
 
@@ -68,7 +69,7 @@ def test_a_ki67_count_with_the_mouse_and_keys(window, stained, answer, tmp_path)
     window.press(panel.regions.export)
     assert json.loads((tmp_path / "out/ki67.tif/nuclei.json").read_text("utf-8"))["positive"] == 1
     window.show("Cases")
-    assert "Nuclei: 1.6% positive of 63" in window.cases.list.item(0).text() and not window.errors
+    assert "Whole slide: 1.6% of 63 nuclei positive" in window.cases.list.item(0).text() and not window.errors
 
 
 def test_counts_and_corrections_are_there_the_next_day(desk, new_desk, stained):
@@ -93,6 +94,10 @@ def test_a_count_follows_its_outline_and_the_pixel_size(desk, stained):
     desk.sketch(OUTLINE, *LEFT_HALF)
     counting.count_outlines()
     desk.settle()
+    counting.rename(counting.active.shown.region, "Hot")
+    desk.settle()
+    assert list(figures(desk)) == [state.marks[0].name] == ["Hot"]
+    desk.workspace.marking.undo()
     desk.workspace.marking.edit(state, remove=state.marks)
     desk.settle()
     assert (figures(desk), state.entry.nuclei_text, desk.workspace.stage.nuclei) == ({}, "", {})
@@ -102,7 +107,7 @@ def test_a_count_follows_its_outline_and_the_pixel_size(desk, stained):
     desk.slides.describe(state, mpp=0.45)
     assert not desk.workspace.stage.nuclei  # At once: they would be drawn at the wrong size.
     desk.settle()
-    assert (figures(desk), state.entry.nuclei_text) == ({}, "out of date")
+    assert (figures(desk), state.entry.nuclei_text) == ({}, "Nuclei out of date")
     counting.count_waiting()
     desk.settle()
     assert figures(desk) == {"Outline 1": (32, 8)} and not desk.errors
@@ -145,6 +150,15 @@ def test_each_class_of_a_tissue_map_is_a_region(desk, two):
         ("Paracortex", 0.1),
     ]
     assert counts.together.count == sum(nuclei.count for _, nuclei in counts.counts) > 0
+
+    desk.workspace.purpose.choose(MAP_TISSUE)
+    desk.settle()
+    desk.draw("Paracortex", (760, 30, 860, 60))
+    desk.settle(0.4)
+    assert not figures(desk) and len(desk.plugin.nuclei.counting.active.counts.waiting) == 2
+    desk.plugin.nuclei.counting.count_waiting()
+    desk.settle()
+    assert list(figures(desk)) == ["Follicle", "Paracortex"] and not desk.errors
 
 
 def test_with_no_pixel_size_it_asks(desk, tmp_path):
