@@ -7,6 +7,7 @@ Five organs of NuInsSeg are held out. `benchmarks/nuclei_accuracy.py` scores the
 
 import argparse
 from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
 
 import cv2
@@ -18,12 +19,13 @@ from nuclei_training.sections import Section, drawn_section, real_section
 from torch import Tensor
 from torch.nn import functional
 
+from napari_lymphoma.base.threads import map_ahead
 from napari_lymphoma.features import graphs
 from napari_lymphoma.features.colour import DENSITY
 
 HELD_OUT = ("human_bladder", "human_cardia", "human_lung", "human_rectum", "mouse_thymus")
-STEPS, BATCH = 22_000, 12
-DRAWN, DRAWN_SHARE = 1500, 0.38
+STEPS, BATCH = 20_000, 12
+DRAWN, DRAWN_SHARE = 1500, 0.33
 
 
 def sections(root: Path, rng: np.random.Generator) -> tuple[list[Section], np.ndarray]:
@@ -40,10 +42,13 @@ def sections(root: Path, rng: np.random.Generator) -> tuple[list[Section], np.nd
 def batches(root: Path) -> Iterator[list[Tensor]]:
     rng = np.random.default_rng(0)
     known, chances = sections(root, rng)
-    while True:
+
+    def batch(_: int) -> list[Tensor]:
         examples = [example(rng, known[n]) for n in rng.choice(len(known), BATCH, p=chances)]
         pixels, *targets = (np.stack(part) for part in zip(*examples, strict=True))
-        yield [torch.from_numpy(DENSITY[pixels]).permute(0, 3, 1, 2), *map(torch.from_numpy, targets)]
+        return [torch.from_numpy(DENSITY[pixels]).permute(0, 3, 1, 2), *map(torch.from_numpy, targets)]
+
+    return map_ahead(batch, count(), workers=1)  # One, so that the random numbers come in order.
 
 
 def loss(found: Tensor, score: Tensor, radii: Tensor, trust: Tensor) -> Tensor:

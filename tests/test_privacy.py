@@ -136,6 +136,12 @@ def test_analysis_with_gradcam(watch, slide, tmp_path):
 
 
 @pytest.mark.slow
+def test_counting_nuclei(watch, slide, tmp_path):
+    assert watch("-m", "napari_lymphoma", "nuclei", slide, "--out", "out", "--outlines").traces == []
+    assert any(tmp_path.glob("out/*/nuclei.geojson"))
+
+
+@pytest.mark.slow
 def test_training_from_the_bundled_model(watch, tmp_path):
     data = write_cases(tmp_path / "cases", count=2, size=224)
     assert watch("-c", TRAIN_QUICK_CLASSIFIERS, data).traces == []

@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 
 import shapely
 from filelock import FileLock, Timeout
+from pydantic import ValidationError
 
-from napari_lymphoma.base.errors import LymphomaError
+from napari_lymphoma.base.errors import LymphomaError, first_problem
 from napari_lymphoma.base.files import check_version, read_text
 
 MAX_BYTES = 512 << 20
@@ -38,4 +39,5 @@ def read_json(path: Path, version: int, build: Callable[[dict[str, Any]], Built]
         check_version(stored["format_version"], version, str(path))
         return build(stored)
     except DAMAGE as error:
-        raise LymphomaError(f"{path} is damaged ({error!r}); it has been left as it is.") from error
+        cause = first_problem(error) if isinstance(error, ValidationError) else repr(error)
+        raise LymphomaError(f"{path} is damaged ({cause}); it has been left as it is.") from error

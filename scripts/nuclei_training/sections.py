@@ -47,7 +47,7 @@ def real_section(path: Path) -> Section:
     # NuInsSeg leaves unclear nuclei out, so what is as dark as a nucleus may be one.
     apart = cv2.dilate(inside.astype(np.uint8), np.ones((7, 7), np.uint8)) == 0
     doubtful = frozen & apart & (cv2.GaussianBlur(chromatin, (0, 0), 2) > 0.85)
-    maps = np.dstack([chromatin, cytoplasm, np.where(doubtful, 0.2, 1), np.zeros_like(red)])
+    maps = np.dstack([chromatin, cytoplasm, np.where(doubtful, 0.6, 1), np.zeros_like(red)])
     areas = np.bincount(labels.ravel())[1:]
     shrink = 0.68 if frozen else float(np.sqrt(130 / np.median(areas[areas > 0])))
     # Some of the Bowl's nuclei are stained magenta, and would teach that a shred of eosin is a nucleus.
@@ -99,10 +99,10 @@ def _outline(rng: np.random.Generator, radius: float, long: float, turn: float, 
 def _scatter(rng: np.random.Generator, room: np.ndarray) -> np.ndarray:
     """Labels of nuclei thrown where `room` is true, largest first, from sparse to a lymphoid sheet."""
     tries = int(np.exp(rng.uniform(np.log(25), np.log(6000))))
-    small, large = rng.uniform(1.6, 3.0) / DRAWN_MPP, 3.2 * 2.6 ** rng.random() ** 1.5 / DRAWN_MPP
+    small, large = rng.uniform(1.75, 3.1) / DRAWN_MPP, 3.2 * 2.6 ** rng.random() ** 1.5 / DRAWN_MPP
     is_large = rng.random(tries) < rng.choice([0.005, 0.03, 0.15, 0.6])
     radii = np.sort(np.where(is_large, large, small) * np.exp(rng.normal(0, 0.15, tries)))[::-1]
-    spindles, grain = rng.choice([0.02, 0.1, 0.5]), rng.uniform(0, np.pi)
+    spindles, grain = rng.choice([0.01, 0.05, 0.35]), rng.uniform(0, np.pi)
     rough, overlap = rng.uniform(0.04, 0.22), rng.choice([0.0, 0.04, 0.12, 0.22])
     labels, count = np.zeros((SIDE, SIDE), np.uint16), 0
     for radius, (x, y) in zip(radii, rng.integers(SIDE, size=(tries, 2)), strict=True):
@@ -147,6 +147,25 @@ def _chromatin(rng: np.random.Generator, labels: np.ndarray) -> np.ndarray:
     return np.maximum(body[labels] + rim + clumps + nucleoli * (share > 0.3) * openness[labels], 0.08)
 
 
+def _look_alikes(rng: np.random.Generator) -> np.ndarray:
+    """Chromatin that is no nucleus: the blurred caps of those out of the plane, debris, and dark fibres."""
+    caps, debris = np.zeros((2, SIDE, SIDE), np.float32)
+    for x, y in rng.uniform(0, SIDE, (int(3 * 60 ** rng.random()), 2)):
+        cv2.ellipse(caps, ((x, y), rng.uniform(6, 18, 2), rng.uniform(0, 180)), rng.uniform(0.15, 0.55), -1)
+    for x, y in rng.uniform(0, SIDE, (int(100 ** rng.random()), 2)):
+        cv2.ellipse(debris, ((x, y), rng.uniform(2, 7, 2), rng.uniform(0, 180)), rng.uniform(0.4, 1.1), -1)
+    ragged = np.maximum(1 + 0.5 * noise(rng, 5), 0)
+    fibres = np.clip(
+        1 - abs(noise(rng, rng.uniform(10, 30), stretch=rng.uniform(1, 4))) * rng.uniform(2, 6), 0, 1
+    )
+    fibres *= np.clip(noise(rng, 14) + 0.3, 0, 1.3) * rng.choice([0, 0.3, 0.6])
+    return (
+        cv2.GaussianBlur(caps, (0, 0), rng.uniform(1.2, 2.5)) * ragged
+        + cv2.GaussianBlur(debris, (0, 0), 0.8)
+        + fibres
+    )
+
+
 def _red_cells(rng: np.random.Generator, free: np.ndarray) -> np.ndarray:
     cells, size = np.zeros((SIDE, SIDE), np.float32), rng.uniform(10, 19)
     for x, y in rng.normal(rng.uniform(0, SIDE, 2), rng.uniform(12, 60), (rng.integers(3, 160), 2)):
@@ -173,6 +192,8 @@ def drawn_section(rng: np.random.Generator, backgrounds: list[Section]) -> Secti
         room = (walls > 0.5) & (rng.random(walls.shape) < 0.03)
     elif rng.random() < 0.4:
         room &= noise(rng, 70) > rng.uniform(-1, 0.5)
+    if kind <= 0.8 and rng.random() < 0.7:
+        chromatin = chromatin + _look_alikes(rng) * (own == 0)
     labels = _scatter(rng, room) * (own == 0)
     cover = cv2.GaussianBlur((labels > 0).astype(np.float32), (0, 0), rng.uniform(0.5, 1.2))
     # Fixation leaves a clear ring round some nuclei.

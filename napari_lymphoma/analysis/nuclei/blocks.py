@@ -32,7 +32,7 @@ def trusted_scale(slide: Slide) -> Scale:
         known = f"gives only its objective, which suggests {scale.x:.2g} µm/px" if scale else ""
         raise ScaleUnknownError(
             f"{slide.name} {known or 'does not say how large its pixels are'}. Nuclei need the true size "
-            "(Pixel size in the dock, or --mpp): about 0.5 µm for a 20x scan, and 0.25 for 40x."
+            "(type it in the dock, or give --mpp): about 0.5 µm for a 20x scan, and 0.25 for 40x."
         )
     if max(scale.x, scale.y) > COARSEST_MPP:
         raise LymphomaError(

@@ -16,7 +16,7 @@ from napari_lymphoma.features.nuclei.stars import Stars
 Detector = Callable[[np.ndarray], Stars]
 MPP = 0.5
 BUILT_IN, INSTANSEG = DETECTORS = ("built-in", "instanseg")
-LEAST_SCORE = 0.5
+LEAST_SCORE = 0.55
 """Chosen on the organs that training held out."""
 LARGE_PIXELS, LEAST_SCORE_IF_LARGE = 180, 0.6
 """Below this, most large objects in a lymph node are pale cells or gaps."""

@@ -34,7 +34,6 @@ from napari_lymphoma.viewer.widgets.parts import (
 )
 
 OUTLINES = "Outlines"
-PIXEL_WIDTH = 128
 DRAW = "Drag around the area to count, then press Count."
 AT_FIRST = (
     f"Count finds the nuclei on H&E, or on an immunostain such as Ki-67. {TOGGLE_KEY} hides and shows them."
@@ -51,7 +50,8 @@ class NucleiPanel(Panel):
         self.draw = Tools(self._stage.use, "", **{OUTLINE: "Draw"})
         self.start = main_button("Count", self._count)
         self.stain, self.mpp = Choice(label="Stain"), PixelSize()
-        self.mpp.label, self.mpp.min_width, self.slide = "Pixel", PIXEL_WIDTH, one_line()
+        self.mpp.label, self.slide = "Pixel, µm", one_line()
+        self.mpp.native.setSuffix("")  # It shares a row.
         self.about, self.progress = text(), ProgressRow()
         self.result = ResultPanel(workspace, canvas, feature, self._detector)
         self.regions = RegionsPanel(workspace, canvas, feature.counting)
