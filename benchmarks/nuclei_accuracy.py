@@ -29,6 +29,7 @@ from napari_lymphoma.slides.source import Box
 
 KI67_MPP = {"bcdata": 0.25, "shidc": 0.3}
 NUINSSEG_MPP = 0.3
+NEAR_A_POINT_UM = 4
 
 
 def read_rgb(path: Path) -> np.ndarray:
@@ -82,20 +83,22 @@ def report_f1(title: str, counts: list[np.ndarray]) -> None:
     )
 
 
-def ki67_errors(folder: Path, mpp: float, detector: str = BUILT_IN) -> np.ndarray:
-    """Each field's index less the experts', in points."""
+def ki67_errors(folder: Path, mpp: float, detector: str = BUILT_IN, only_marked: bool = False) -> np.ndarray:
+    """Each field's index less the experts', in points. `only_marked` keeps the nuclei that they marked."""
     errors = []
     for path in sorted(folder.glob("*.jpg")):
-        experts = 100 * np.loadtxt(path.with_suffix(".csv"), delimiter=",", skiprows=1)[:, 2].mean()
+        points = np.loadtxt(path.with_suffix(".csv"), delimiter=",", skiprows=1)
         if detector == "watershed":
             pixels = rescaled(read_rgb(path), mpp / MPP)
             found = measured(pixels, watershed_detector(pixels, is_dab=True), MPP, stains.Palette.of(pixels))
-            errors.append(100 * (found["dab"] >= THRESHOLD).mean() - experts)
+            is_positive = found["dab"] >= THRESHOLD
         else:
             with nl.open_slide(path, mpp) as slide:
-                errors.append(
-                    nl.find_nuclei(slide, stain="dab", detector=detector).positive_percent - experts
-                )
+                found = nl.find_nuclei(slide, stain="dab", detector=detector).table()
+            distances, rows = KDTree(np.c_[found["x"], found["y"]]).query(points[:, :2])
+            marked = np.unique(rows[distances * mpp < NEAR_A_POINT_UM])
+            is_positive = found["is_positive"][marked if only_marked else ...]
+        errors.append(100 * (is_positive.mean() - points[:, 2].mean()))
     return np.array(errors)
 
 
@@ -124,7 +127,7 @@ def lost_at_borders(slide: nl.Slide) -> tuple[int, int, int]:
     """(within 2 µm of a border, of those lost, extra), against one pass over all four blocks."""
     pixels = slide.read(Box(2048, 3072, 1024, 1024)).pixels
     nuclei = nl.find_nuclei(nl.Slide.from_array(pixels).with_mpp(MPP), stain="he")
-    at_once = measured(pixels, load_detector()(pixels), MPP, nuclei.search.palette)
+    at_once = measured(pixels, load_detector()(stains.without_black(pixels)), MPP, nuclei.search.palette)
     near = []
     for table in (at_once[at_once["is_haematoxylin"]], nuclei.table()):
         centres = np.c_[table["x"], table["y"]]
@@ -155,7 +158,7 @@ def held_out(data: Path) -> None:
         )
 
 
-def test_sets(data: Path, detector: str) -> None:
+def on_test_sets(data: Path, detector: str) -> None:
     fields = list(labelled(sorted(data.glob("nuclei/monuseg/*.jpg"))))
     for title, find in {
         detector: partial(product_labels, mpp=MPP, detector=detector),
@@ -164,10 +167,10 @@ def test_sets(data: Path, detector: str) -> None:
     }.items():
         report_f1(f"MoNuSeg, {title}", [matches(find(pixels), truth) for pixels, truth in fields])
     for name, mpp in KI67_MPP.items():
-        for each in (detector, "watershed"):
-            errors = ki67_errors(data / "ki67" / name, mpp, each)
+        for each, only_marked in ((detector, False), (detector, True), ("watershed", False)):
+            errors = ki67_errors(data / "ki67" / name, mpp, each, only_marked)
             print(
-                f"{name}, {each}: off by {abs(errors).mean():.1f} points, "
+                f"{name}, {each}{', marked' * only_marked}: off by {abs(errors).mean():.1f} points, "
                 f"bias {errors.mean():+.1f}, worst {abs(errors).max():.0f}"
             )
     nia = [read_rgb(path) for path in sorted(data.glob("nia/**/*.jpg"))[::15]]
@@ -189,4 +192,4 @@ if __name__ == "__main__":
         held_out(given.data)
         real_node(given.data)
     else:
-        test_sets(given.data, given.detector)
+        on_test_sets(given.data, given.detector)

@@ -126,7 +126,7 @@ def find_block(
     if is_damaged:
         return Block(np.zeros(0, NUCLEUS), faults)
 
-    stars, pixel = detect(pixels), (end - start) / size
+    stars, pixel = detect(stains.without_black(pixels)), (end - start) / size
     left, top = (own[:2] > start) * (MARGIN // stains.INK_CELL)
     seen = _faults(pixels, stars, palette)[top : top + CELLS, left : left + CELLS]
     faults[: seen.shape[0], : seen.shape[1]] = seen

@@ -8,12 +8,13 @@ from napari_lymphoma.features.nuclei.stars import DIRECTIONS, RAYS, Stars
 RADIUS_UNIT = 0.125
 """µm. A radius is one byte."""
 SMALLEST_UM2 = 4
-FAINTEST = 0.05
+FAINTEST = 0.025
 """Anything with less stain than this is a gap between nuclei."""
 LARGE_UM2 = 50
 """8 µm across: well over twice the area of a small lymphocyte's nucleus in a section."""
 DEPTHS = 0.9 * np.sqrt((np.arange(4, dtype=np.float32) + 0.5) / 4)
 """How far along its rays a nucleus's colour is sampled: rings of equal area, short of the edge."""
+RIM = np.array([1.0], np.float32)
 NUCLEUS = np.dtype(
     [
         ("x", "<f4"),
@@ -53,10 +54,10 @@ def _shapes(outlines: Stars) -> tuple[np.ndarray, np.ndarray]:
     return np.sqrt(spreads[:, 1] / spreads[:, 0]), rounded.std(1) / rounded.mean(1)
 
 
-def _colours_inside(pixels: np.ndarray, stars: Stars) -> np.ndarray:
+def _colours_at(pixels: np.ndarray, stars: Stars, depths: np.ndarray) -> np.ndarray:
     """Nucleus x sample x RGB."""
-    spokes = (stars.radii[:, ::2, None] * DIRECTIONS[::2])[:, None] * DEPTHS[:, None, None]
-    points = (stars.centres[:, None] + spokes.reshape(-1, len(DEPTHS) * RAYS // 2, 2)).astype(np.int32)
+    spokes = (stars.radii[:, ::2, None] * DIRECTIONS[::2])[:, None] * depths[:, None, None]
+    points = (stars.centres[:, None] + spokes.reshape(-1, len(depths) * RAYS // 2, 2)).astype(np.int32)
     height, width = pixels.shape[:2]
     places = points[..., 1].clip(0, height - 1) * width + points[..., 0].clip(0, width - 1)
     return np.take(pixels.reshape(-1, 3), places, axis=0).astype(np.float32)
@@ -74,7 +75,7 @@ def measured(
     nuclei["area_um2"] = outlines.areas().round(1)
     nuclei["elongation"], nuclei["irregularity"] = _shapes(outlines)
 
-    colours = _colours_inside(pixels, stars)
+    colours, rims = (_colours_at(pixels, stars, depths) for depths in (DEPTHS, RIM))
     samples = stains.densities(colours, palette.white)
     density, darkness = samples.mean(1), samples @ np.full(3, 1 / 3, np.float32)
     nuclei["darkness"] = darkness.mean(1)
@@ -82,4 +83,4 @@ def measured(
     nuclei["dab"] = stains.dab_density(density).round(2)
     nuclei["is_haematoxylin"] = stains.is_haematoxylin(density, palette.haematoxylin)
     is_solid = (nuclei["area_um2"] >= SMALLEST_UM2) & (nuclei["darkness"] >= FAINTEST)
-    return nuclei[is_solid & ~stains.is_foreign(colours.mean(1), palette.white)]
+    return nuclei[is_solid & ~stains.is_foreign(colours.mean(1), rims.mean(1), palette.white)]

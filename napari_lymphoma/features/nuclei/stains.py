@@ -8,6 +8,8 @@ from typing import NamedTuple, Self
 import cv2
 import numpy as np
 
+from napari_lymphoma.slides.background import channel_range
+
 HE, DAB = STAINS = ("he", "dab")
 STAIN_NAMES = {HE: "H&E", DAB: "DAB"}
 COUNTERSTAIN, BROWN = (0.65, 0.65, 0.39), (0.27, 0.57, 0.78)
@@ -18,6 +20,8 @@ PALEST = 0.08
 """Less than this is not stain."""
 GREYEST = 0.82
 """Haematoxylin absorbs less blue than this, as a share of the green."""
+BLACK_LIFT = (np.clip(1 - np.arange(256) / 50, 0, 1)[None, :, None] * (60, 30, 15)).astype(np.uint8)
+"""What is added to a pixel, by its lightest channel."""
 INK_CELL = 16
 """Pixels: 8 µm."""
 
@@ -74,10 +78,12 @@ def is_haematoxylin(density: np.ndarray, own: np.ndarray) -> np.ndarray:
     return np.asarray(~(is_grey_or_brown | is_blood | is_a_shred))
 
 
-def is_foreign(colours: np.ndarray, white: np.ndarray) -> np.ndarray:
+def is_foreign(colours: np.ndarray, rims: np.ndarray, white: np.ndarray) -> np.ndarray:
     """Of objects' mean colours: soot or black ink, which has no hue, and specks of green or blue ink."""
     balanced = colours * 255 / white
     is_black = (np.ptp(balanced, axis=1) < 10) & (balanced.mean(1) < 100)
+    rim_red, _, rim_blue = densities(rims, white).T
+    is_black &= rim_blue - rim_red < 0.02  # Black DAB fades through brown, and soot through grey.
     red, green, blue = densities(colours, white).T
     return np.asarray(is_black | (red - green > 0.35) | ((red - green > 0.12) & (blue - green > 0.04)))
 
@@ -108,11 +114,22 @@ def is_unresolved(pixels: np.ndarray, outlined: np.ndarray, palette: Palette) ->
 
 
 def stain_by_colour(overview: np.ndarray, white: np.ndarray) -> str:
-    """H&E absorbs green more than red and blue. A counterstain absorbs red as well, and DAB blue most."""
-    # Against its own white, which undoes a camera's tint; and against grey, as that white may be eosin.
-    for background in (white, white.max()):
+    """H&E is purple or pink nearly throughout, or else has some eosin and no brown."""
+
+    def stained(background: np.ndarray) -> np.ndarray:
         density = densities(overview.reshape(-1, 3), background)
-        red, green, blue = density[density.mean(1) > PALEST].T
-        if (green > 1.12 * np.maximum(red, blue)).sum() >= 0.4 * len(green):
+        return np.asarray(density[density.mean(1) > PALEST].T)
+
+    # Against its own white, which undoes a camera's tint; and against grey, as that white may be eosin.
+    for red, green, blue in (stained(white.max()), stained(white)):
+        if (green > 1.12 * np.maximum(red, blue)).sum() >= 0.8 * len(green):
             return HE
-    return DAB
+    eosin = ((green > 1.45 * red) & (green > 1.1 * blue)).mean()
+    brown = ((blue > 1.05 * green) & (green > 1.15 * red) & (green > 0.2)).mean()
+    return HE if eosin >= 0.02 and brown < 0.001 else DAB
+
+
+def without_black(pixels: np.ndarray) -> np.ndarray:
+    """Black as dark brown. The strongest DAB scans as black, and the detector would take it for ink."""
+    lightest_channel = channel_range(pixels)[1]
+    return np.asarray(cv2.add(pixels, cv2.LUT(cv2.merge([lightest_channel] * 3), BLACK_LIFT)))

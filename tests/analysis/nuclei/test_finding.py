@@ -130,6 +130,12 @@ def test_pigment_ink_and_blood_are_not_counted(stain, density):
     assert (nuclei.count, nuclei.positive or 0) == (64, 0)
 
 
+def test_the_strongest_dab_is_counted_though_it_scans_as_black():
+    others = [(x + 16, y + 16, 7, 5 * np.array(BROWN)) for x, y in lattice(224, 224, 32)]
+    nuclei = nl.find_nuclei(drawn((256, 256), lattice(256, 256, 32), others=others).slide)
+    assert (nuclei.count, nuclei.positive) == (64 + 49, 49)
+
+
 def test_tissue_under_a_pen_mark_is_left_out_and_she_is_told():
     pixels = drawn((512, 256), lattice(512, 256, 32), "he").pixels
     pixels[:, 256:] = pixels[:, 256:] * (0.25, 0.7, 0.5)
