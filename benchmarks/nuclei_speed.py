@@ -102,8 +102,8 @@ def main(data: Path, work: Path) -> None:
     node, fields = data / "lymph-nodes" / "node-he.tif", sorted(data.glob("nia/*/*.jpg"))
     small, large = (write_mosaic(work / f"{side}.tif", fields, island(side, len(fields))) for side in SIDES)
     for slide in (node, small, large):
-        command(slide, work)
-    command(node, work, "--outlines")
+        command(slide, work / "out")
+    command(node, work / "out", "--outlines")
     window(node, large)
 
 

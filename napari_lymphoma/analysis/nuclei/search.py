@@ -19,7 +19,7 @@ from napari_lymphoma.base.progress import Progress, Step, silent
 from napari_lymphoma.base.threads import map_ahead, one_blas_thread
 from napari_lymphoma.features.dense.cover import slide_tissue
 from napari_lymphoma.features.nuclei import stains
-from napari_lymphoma.features.nuclei.detectors import load_detector
+from napari_lymphoma.features.nuclei.detectors import BUILT_IN, load_detector
 from napari_lymphoma.slides.background import survey
 from napari_lymphoma.slides.grid import Grid
 from napari_lymphoma.slides.scale import Scale
@@ -37,6 +37,12 @@ def _palette(slide: Slide) -> stains.Palette:
         step = max(min(slide.overview().shape[:2]) // 400, 1)
         _PALETTES[slide.source] = stains.Palette.of(slide.overview()[::step, ::step], survey(slide).glass)
     return _PALETTES[slide.source]
+
+
+def get_ready(slide: Slide, progress: Progress) -> None:
+    """Do what a first count would wait for: find the tissue, and load the detector and its libraries."""
+    search = Search.of(slide, None, BUILT_IN, BlockStore.temporary(), progress)
+    find_block(slide, search.blocks, (0, 0), search.palette, load_detector())
 
 
 @dataclass(frozen=True, eq=False)

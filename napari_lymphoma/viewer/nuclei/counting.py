@@ -3,6 +3,7 @@
 import time
 import uuid
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -13,17 +14,21 @@ from qtpy.QtCore import QTimer
 
 from napari_lymphoma.analysis.nuclei.result import Nuclei, changed_scoring
 from napari_lymphoma.analysis.nuclei.scoring import Scoring
+from napari_lymphoma.analysis.nuclei.search import get_ready
+from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.project import nuclei_work
 from napari_lymphoma.project.nuclei import WHOLE_SLIDE, Region
 from napari_lymphoma.project.nuclei_work import Count, SlideCounts
 from napari_lymphoma.reports.nuclei_folder import nuclei_folder, write_nuclei
 from napari_lymphoma.slides.marks import OUTLINE, next_number
+from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.viewer.canvas.canvas import Canvas
 from napari_lymphoma.viewer.state.jobs import Run, Task
 from napari_lymphoma.viewer.state.slides import SlideState
 from napari_lymphoma.viewer.state.workspace import Workspace
 
 SETTLE_MS = 250
+FIRST_UPDATE_SECONDS = 1
 BETWEEN_UPDATES = 0.25
 """Of the time that a count has taken so far, since each new map has more to read."""
 
@@ -64,6 +69,10 @@ class Counting:
             signal.connect(self._follow)
         workspace.labelling.edited.connect(self._follow_the_map)
         self._catalogue.maps_changed.connect(self._follow_the_map)
+        self._readying = workspace.jobs.task()
+        self._ready: Slide | None = None
+        self._stage.repainted.connect(self._get_ready)
+        self.changed.connect(self._get_ready)
         self._slides.scale_changed.connect(self._forget)
         self._slides.closed.connect(self._forget)
 
@@ -76,6 +85,19 @@ class Counting:
             tracked.reading.cancel()
             tracked.counting.cancel()
         self._follow()
+
+    def _get_ready(self) -> None:
+        """While she is choosing her field."""
+        slide = self._slides.active.slide if self._slides.active and self._stage.shows_nuclei else None
+
+        def work(run: Run) -> None:
+            assert slide
+            with suppress(LymphomaError):  # A count will say what is wrong.
+                get_ready(slide, run)
+
+        if slide and slide is not self._ready:
+            self._ready = slide
+            self._readying.start(work)
 
     def _follow_the_map(self) -> None:
         for tracked in self.tracked.values():
@@ -125,7 +147,7 @@ class Counting:
             self._canvas.camera,
             time.monotonic(),
         )
-        due = started
+        due = started + FIRST_UPDATE_SECONDS
 
         def draw(so_far: Nuclei) -> None:
             tracked.drawn = so_far.rescored()  # A new object, since the store behind it has grown.

@@ -50,8 +50,7 @@ class NucleiPanel(Panel):
         self.draw = Tools(self._stage.use, "", **{OUTLINE: "Draw"})
         self.start = main_button("Count", self._count)
         self.stain, self.mpp = Choice(label="Stain"), PixelSize()
-        self.mpp.label, self.slide = "Pixel, µm", one_line()
-        self.mpp.native.setSuffix("")  # It shares a row.
+        self.slide = one_line()
         self.about, self.progress = text(), ProgressRow()
         self.result = ResultPanel(workspace, canvas, feature, self._detector)
         self.regions = RegionsPanel(workspace, canvas, feature.counting)
@@ -60,11 +59,10 @@ class NucleiPanel(Panel):
         self.large = SpinBox(label="Large from, µm²", min=5, max=400, step=5)
         self.large.native.setKeyboardTracking(False)
         self.detector = Choice([("Built-in", BUILT_IN), ("InstanSeg", INSTANSEG)], label="Detector")
-        self._forms = form(self.stain), form(self.mpp), form(self.large, self.detector)
+        self._forms = form(self.stain, self.mpp), form(self.large, self.detector)
         self.lay_out(
-            self.slide, row(self.scope, self.draw, self.start), self.within, row(*self._forms[:2]),
-            self.about, self.progress, self.result, self.tabs, None, advanced(self._forms[2]),
-            text(RESEARCH_USE),
+            self.slide, row(self.scope, self.draw, self.start), self.within, self._forms[0], self.about,
+            self.progress, self.result, self.tabs, None, advanced(self._forms[1]), text(RESEARCH_USE),
         )  # fmt: skip
         self.tabs.parent().layout().setStretchFactor(self.tabs, 1)
         self.scope.changed.connect(self._on_scope)
@@ -141,9 +139,9 @@ class NucleiPanel(Panel):
         tracked, (mpp, obstacle) = self._counting.active, self._scale()
         counts = tracked and tracked.counts
         seeming = (
-            f"Seems {STAIN_NAMES[tracked.drawn.search.palette.stain]}"
+            f"Looks like {STAIN_NAMES[tracked.drawn.search.palette.stain]}"
             if tracked and tracked.drawn
-            else "By colour"
+            else "By its colours"
         )
         options = [(seeming, ""), *((STAIN_NAMES[stain], stain) for stain in (HE, DAB))]
         self.stain.offer(options, (counts and counts.scoring.stain) or "")

@@ -1,6 +1,6 @@
 """The regions that have been counted, in a table and in histograms."""
 
-from qtpy.QtCore import QItemSelectionModel
+from qtpy.QtCore import QItemSelectionModel, QTimer
 from qtpy.QtWidgets import QTableWidget
 
 from napari_lymphoma.analysis.nuclei.result import percent_text
@@ -17,6 +17,7 @@ from napari_lymphoma.viewer.widgets.plots import Plot
 
 SIZES, DAB_DENSITIES = "Sizes", "DAB"
 WHOLE_ROW_ALONE = QItemSelectionModel.SelectionFlag.ClearAndSelect | QItemSelectionModel.SelectionFlag.Rows
+PLOT_AFTER_MS = 400
 SHARE_OF_CANVAS, LONGEST_NAME = 0.9, 14
 
 
@@ -34,6 +35,8 @@ class RegionsPanel(Panel):
         self._counting, self._camera = counting, canvas.camera
         self._counts: tuple[Count, ...] = ()
         self._plotted: object = None
+        self._plotting = QTimer(self, singleShot=True, interval=PLOT_AFTER_MS)
+        self._plotting.timeout.connect(self._draw)
         self.table, self.plot = Table(), Plot(canvas.viewer, 125, "constrained")
         self.table.setSelectionMode(QTableWidget.SelectionMode.ExtendedSelection)
         self.table.setSelectionBehavior(QTableWidget.SelectionBehavior.SelectRows)
@@ -48,13 +51,17 @@ class RegionsPanel(Panel):
         self.lay_out(buttons, ProgressRow(counting.exporting), self.table, self.plot)
         self.table.cellClicked.connect(self._choose)
         self.table.cellDoubleClicked.connect(self._go_to)
-        self.table.itemSelectionChanged.connect(self._draw)
+        self.table.itemSelectionChanged.connect(self._draw_soon)
         self.measure.changed.connect(self._draw)
         self.follow(self._show, counting.changed)
         self._show()
 
     def showEvent(self, event: object) -> None:
-        self._draw()
+        self._draw_soon()
+
+    def _draw_soon(self) -> None:
+        """matplotlib is slow, and would hold up the outlines and a threshold that is being dragged."""
+        self._plotting.start()
 
     def _choose(self, line: int) -> None:
         self._counting.choose(self._counts[line].region.key)
@@ -92,7 +99,7 @@ class RegionsPanel(Panel):
                 header, list(map(_cells, counts)), [swatch(region_colour(n)) for n in range(len(counts))]
             )
             self.measure.visible = is_dab
-            self._draw()
+            self._draw_soon()
         if tracked and tracked.shown:
             region = tracked.shown.region
             self.rename.setEnabled(region.geometry is not None and not region.tissue_map)
@@ -103,9 +110,7 @@ class RegionsPanel(Panel):
         lines = self._selected()
         regions = {n: each.nuclei for n, each in enumerate(self._counts) if n in lines or len(lines) < 2}
         of_dab = self.measure.value == DAB_DENSITIES and any(each.stain == DAB for each in regions.values())
-        # Not for every step of a threshold that is being dragged: matplotlib would hold the slider up.
-        is_moving = any(each.stain == DAB and not each.is_summed_up for each in regions.values())
-        if regions and self.isVisible() and not is_moving and (regions, of_dab) != self._plotted:
+        if regions and self.isVisible() and (regions, of_dab) != self._plotted:
             self._plotted = regions, of_dab
             self.plot.axes.clear()
             draw_histograms(self.plot.axes, regions, of_dab)

@@ -4,7 +4,13 @@ import numpy as np
 from psygnal import Signal
 
 from napari_lymphoma.analysis.nuclei import maps
-from napari_lymphoma.analysis.nuclei.picture import NucleusOverlays, map_overlay, outline_overlay, with_frames
+from napari_lymphoma.analysis.nuclei.picture import (
+    NucleusOverlays,
+    is_high_power,
+    map_overlay,
+    outline_overlay,
+    with_frames,
+)
 from napari_lymphoma.analysis.nuclei.result import Nuclei
 from napari_lymphoma.analysis.pictures import Overlay
 from napari_lymphoma.features.nuclei.stains import DAB
@@ -39,6 +45,8 @@ class Showing:
         counting.changed.connect(self._publish)
         self._stage.repainted.connect(self._take_turns)
         self._stage.panes_changed.connect(self._take_turns)
+        self._stage.moved.connect(self._map_the_next)
+        self._stage.repainted.connect(self._map_the_next)
         self._overlays.visibility_changed.connect(self._give_way)
         if host := gl_canvas(canvas.viewer):
             self.legend = LegendView(host, self._stage, lambda: self._stage.main, self._is_layer_on)
@@ -80,7 +88,16 @@ class Showing:
             self._published = given, dict(self._kinds)
             self._stage.nuclei = {state: self._overlays_of(state, *pair) for state, pair in drawn.items()}
             self._stage.repainted.emit()
-        for state, (_, nuclei) in drawn.items():
+        self._map_the_next()
+
+    def _map_the_next(self) -> None:
+        """Only those that can be seen, since a map of a million nuclei takes seconds."""
+        for pane in self._stage.panes if self._stage.shows_nuclei else ():
+            tracked = self._counting.tracked.get(pane.state) if pane.state else None
+            if not ((state := pane.state) and pane.field and tracked and (nuclei := tracked.drawn)):
+                continue
+            if is_high_power(pane.field, nuclei.search.scale):
+                continue
             kind = self.kind_for(nuclei)
             if self._maps.get(state, ())[:2] != (nuclei, kind) and not self._mapping.running:
                 self._make_map(state, nuclei, kind)

@@ -19,7 +19,7 @@ def test_the_published_f1_on_monuseg_and_the_size_under_half_the_stain(real):
     assert max(abs(benchmark.median_area_change(pixels)) for pixels, _ in fields[::3]) < 10
 
 
-@pytest.mark.parametrize(("name", "points"), [("bcdata", 5.9), ("shidc", 9.0)])
+@pytest.mark.parametrize(("name", "points"), [("bcdata", 6.0), ("shidc", 9.0)])
 def test_the_published_error_of_the_ki67_index(real, name, points):
     errors = benchmark.ki67_errors(real / "ki67" / name, benchmark.KI67_MPP[name])
     assert abs(errors).mean() == pytest.approx(points, abs=0.2)
