@@ -15,7 +15,8 @@ from napari_lymphoma.analysis.tiles.embedding import pca
 from napari_lymphoma.training.recipes import BUILTIN, check_classifiers
 
 BRIEF = {"epochs": 1, "max_steps": 2, "batch_size": 4}
-PRETRAINED = sorted({path.stem for path in BUILTIN.iterdir()} - {"blood-cells", "cae-stack", "tissue-map"})
+TESTED_APART = {"blood-cells", "cae-stack", "nuclear", "tissue-map"}
+PRETRAINED = sorted({path.stem for path in BUILTIN.iterdir()} - TESTED_APART)
 
 
 def shrunk(name):
