@@ -101,7 +101,7 @@ def _count_file(slide: Slide, options: Options, progress: Progress) -> tuple[Nuc
 def _count_in_project(
     project: Project, slide: Slide, options: Options, progress: Progress
 ) -> tuple[Nuclei, Named]:
-    """Her own regions are brought up to date too, and the latest of them stays the latest."""
+    """Her own regions are kept, and the latest of them stays the latest."""
     own = [each for each in project.nuclei.counted(slide.identity).regions if each.key != WHOLE_SLIDE.key]
     nuclei_work.count_regions(
         project, slide, [WHOLE_SLIDE], detector=options.detector, device=options.device, progress=progress

@@ -77,14 +77,6 @@ def _summary(nuclei: Nuclei, regions: Iterable[tuple[str, Nuclei]]) -> dict[str,
     }
 
 
-def _earlier_summary(folder: Path) -> dict[str, Any]:
-    """That of a finished count, or nothing."""
-    try:
-        return dict(json.loads((folder / SUMMARY).read_text("utf-8")))
-    except (OSError, ValueError, TypeError):
-        return {}
-
-
 def nuclei_folder(slide: Slide, out: Path, taken: Container[Path] = (), input_key: str | None = None) -> Path:
     """The one that has this slide's results, or else a new one: another slide may have the same name."""
 
@@ -92,7 +84,7 @@ def nuclei_folder(slide: Slide, out: Path, taken: Container[Path] = (), input_ke
         # A DICOM slide is itself a folder.
         if folder in taken or folder.is_file() or (slide.path and folder.resolve() == slide.path.resolve()):
             return False
-        earlier = _earlier_summary(folder) or read_summary(folder)
+        earlier = read_summary(folder, SUMMARY) or read_summary(folder)
         is_of_its_file = input_key is not None and earlier.get("job", {}).get("input") == input_key
         return not earlier or earlier.get("slide_identity") == slide.identity or is_of_its_file
 
@@ -144,7 +136,7 @@ def write_nuclei(
         if outlines:
             write_detections(nuclei, staged / OUTLINES, progress)
         write_text(staged / SUMMARY, json.dumps(summary, indent=1, ensure_ascii=False, allow_nan=False))
-        earlier = _earlier_summary(files.folder).get("files", ())
+        earlier = read_summary(files.folder, SUMMARY).get("files", ())
         for name in summary["files"]:
             if (files.folder / name).exists() and name not in earlier:
                 set_aside(files.folder / name)

@@ -135,10 +135,10 @@ def write_result(
     return summary
 
 
-def read_summary(folder: Path) -> dict[str, Any]:
+def read_summary(folder: Path, name: str = SUMMARY) -> dict[str, Any]:
     """The summary of a finished result, or nothing."""
     try:
-        return dict(json.loads((folder / SUMMARY).read_text("utf-8")))
+        return dict(json.loads((folder / name).read_text("utf-8")))
     except (OSError, ValueError, TypeError):
         return {}
 

@@ -181,14 +181,9 @@ class Nuclei:
         return hottest_field(raster, self.parts(), self.table, self.search.scale)
 
     @property
-    def is_summed_up(self) -> bool:
-        """Whether every figure is ready, as after `sum_up`. Only the `hottest` waits for a new threshold."""
-        return "hottest" in vars(self)
-
-    @property
     def hottest_if_ready(self) -> HottestField | None:
         """The `hottest` if it has been worked out. This never waits."""
-        return self.hottest if self.is_summed_up else None
+        return self.hottest if "hottest" in vars(self) else None
 
     @property
     def positive_text(self) -> str:

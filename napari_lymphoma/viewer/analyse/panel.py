@@ -91,8 +91,7 @@ class AnalysePanel(Panel):
         self._show_within()
 
     def _show_within(self) -> None:
-        self.within.offer(self._catalogue.map_classes)
-        self.within.setVisible(self.scope.value == WITHIN and bool(self._catalogue.map_classes))
+        self.within.offer_if(self.scope.value == WITHIN, self._catalogue.map_classes)
 
     def _open(self) -> None:
         if path := dialogs.ask_path(self, "Open a slide", "open"):

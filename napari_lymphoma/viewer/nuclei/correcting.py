@@ -22,11 +22,7 @@ Corrections = tuple[Correction, ...]
 class Correcting:
     def __init__(self, workspace: Workspace, canvas: Canvas, counting: Counting) -> None:
         self._stage, self._slides, self._counting = workspace.stage, workspace.slides, counting
-        self._queue, self._messages, self._overlays = (
-            workspace.jobs.queue,
-            workspace.messages,
-            canvas.overlays,
-        )
+        self._queue, self._messages = workspace.jobs.queue, workspace.messages
         self._undone: dict[SlideState, list[Correction]] = {}
         """Only the queue's thread touches it."""
         self._stage.sketched.connect(self._on_click)

@@ -103,8 +103,7 @@ class NucleiPanel(Panel):
         self._show_scope()
 
     def _show_scope(self) -> None:
-        self.within.offer(self._catalogue.map_classes)
-        self.within.setVisible(self.scope.value == WITHIN and bool(self._catalogue.map_classes))
+        self.within.offer_if(self.scope.value == WITHIN, self._catalogue.map_classes)
         self.draw.setVisible(self.scope.value == OUTLINES)
 
     def _count(self) -> None:

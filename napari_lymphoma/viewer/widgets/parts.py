@@ -192,6 +192,11 @@ class TickList(QListWidget):
             self.addItem(item)
         self.setFixedHeight(max(self.sizeHintForRow(0), 0) * min(len(colours), 6) + 8)
 
+    def offer_if(self, is_wanted: bool, colours: dict[str, str]) -> None:
+        """Hidden unless it is wanted, and has something to tick."""
+        self.offer(colours)
+        self.setVisible(is_wanted and bool(colours))
+
 
 class PictureList(QListWidget):
     """Square pictures in rows, each with a short caption."""
