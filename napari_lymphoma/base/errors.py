@@ -23,6 +23,10 @@ class ScaleUnknownError(LymphomaError):
     """The slide has no pixel size, so the user has to give one."""
 
 
+class DeviceError(LymphomaError):
+    """A GPU cannot do the work, so another device should be given it."""
+
+
 class CancelledError(Exception):
     """Raised by a progress callback to stop the job that called it."""
 

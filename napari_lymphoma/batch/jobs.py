@@ -15,7 +15,7 @@ from napari_lymphoma.analysis.analyse import analyse
 from napari_lymphoma.analysis.tiles.pipeline import Within
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.analysis.tissue_map.result import TissueMap
-from napari_lymphoma.base.errors import CancelledError, LymphomaError, describe
+from napari_lymphoma.base.errors import CancelledError, DeviceError, LymphomaError, describe
 from napari_lymphoma.base.progress import Progress, silent
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.models.model_file import load_model
@@ -94,10 +94,21 @@ def input_key(slide: Path) -> str:
 def run_job(job: Job, progress: Progress = silent) -> Outcome:
     """Do a job, unless its folder has the result already. A failure is returned, not raised."""
     try:
+        return run_on_its_device(job, progress)
+    except DeviceError as error:
+        if job.device != "auto":
+            return Outcome(job, "failed", error=str(error))
+        log.warning("%s is done on the processor. %s", job.slide.name, error)
+        return replace(run_on_its_device(replace(job, device="cpu"), progress), job=job)
+
+
+def run_on_its_device(job: Job, progress: Progress = silent) -> Outcome:
+    """As `run_job`, but a `DeviceError` is raised, since it is no fault of the slide's."""
+    try:
         with job.open() if job.open else open_slide(job.slide, job.mpp) as slide:
             model = _model(job.model, job.model_identity)
             return _run(job, replace(slide, feature_folder=job.feature_folder), model, progress)
-    except CancelledError:
+    except (CancelledError, DeviceError):
         raise
     except Exception as error:  # One slide must not stop five hundred.
         if not isinstance(error, LymphomaError | OSError):

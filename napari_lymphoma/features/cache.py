@@ -5,7 +5,7 @@ import logging
 import os
 import sqlite3
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -17,6 +17,7 @@ from napari_lymphoma.base.files import cache_folder
 # Part of every key. Raise it when the same tile would give a different row.
 VERSION = 2
 DEFAULT_LIMIT_GB = 5.0
+ROWS_A_STATEMENT = 1024
 Key = tuple[int, int, int]
 log = logging.getLogger(__name__)
 
@@ -46,6 +47,10 @@ def prune(limit: int | None = None) -> None:
         if room < 0:
             with suppress(OSError):  # Windows keeps a file that is in use.
                 path.unlink()
+
+
+def _marks(rows: Sequence[tuple[object, ...]]) -> str:
+    return ", ".join([f"({', '.join('?' * len(rows[0]))})"] * len(rows))
 
 
 class FeatureCache:
@@ -98,13 +103,33 @@ class FeatureCache:
         )
 
     def _get(self, keys: list[Key]) -> list[bytes | None]:
-        query = "SELECT row FROM tiles WHERE x = ? AND y = ? AND copy = ?"
-        rows = self._attempt(lambda database: [database.execute(query, key).fetchone() for key in keys])
-        return [row and row[0] for row in rows or [None] * len(keys)]
+        found: dict[Key, bytes] = {}
+        for start in range(0, len(keys), ROWS_A_STATEMENT):
+            part = keys[start : start + ROWS_A_STATEMENT]
+            query = (
+                f"SELECT x, y, copy, row FROM (VALUES {_marks(part)}) CROSS JOIN tiles "
+                "ON x = column1 AND y = column2 AND copy = column3"
+            )
+            found |= {(x, y, copy): row for x, y, copy, row in self._execute(query, part)}
+        return [found.get(key) for key in keys]
 
     def _put(self, values: list[tuple[int, int, int, bytes]]) -> None:
-        statement = "INSERT OR REPLACE INTO tiles VALUES (?, ?, ?, ?)"
-        self._attempt(lambda database: database.executemany(statement, values))
+        for start in range(0, len(values), ROWS_A_STATEMENT):
+            part = values[start : start + ROWS_A_STATEMENT]
+            self._execute(f"INSERT OR REPLACE INTO tiles VALUES {_marks(part)}", part)
+
+    def _execute(self, statement: str, rows: Sequence[tuple[object, ...]]) -> list[Any]:
+        values = [value for row in rows for value in row]
+        return self._attempt(lambda database: database.execute(statement, values).fetchall()) or []
+
+    def get_table(self, keys: list[Key]) -> tuple[np.ndarray, np.ndarray]:
+        """A row for each key, and whether it is known. A stored row that holds a NaN is not."""
+        rows = self._get(keys)
+        is_known = np.array([row is not None for row in rows])
+        known = np.frombuffer(b"".join(filter(None, rows)), np.float32)
+        table = np.zeros((len(keys), len(known) // max(is_known.sum(), 1)), np.float32)
+        table[is_known] = known.reshape(is_known.sum(), table.shape[1])
+        return table, is_known & np.isfinite(table).all(1)
 
     def get(self, keys: list[Key]) -> list[np.ndarray | None]:
         return [None if row is None else np.frombuffer(row, np.float32) for row in self._get(keys)]

@@ -1,11 +1,23 @@
-"""Which processors there are. torch is imported only where a GPU is likely."""
+"""Which processors there are, and which of them work. torch is imported only where a GPU is likely."""
 
 import ctypes.util
+import logging
 import platform
 import shutil
+import threading
 from functools import cache
 
-from napari_lymphoma.base.errors import LymphomaError
+from napari_lymphoma.base.errors import DeviceError, LymphomaError
+
+CPU_BUILD = (
+    "There is an NVIDIA driver, but this PyTorch was built without CUDA; pytorch.org has one that was."
+)
+log = logging.getLogger(__name__)
+_TRYING = threading.RLock()
+_faults: dict[str, str] = {}
+"""Why each GPU that has been tried cannot run. Empty for one that can."""
+_noted: set[str] = set()
+_untold: list[str] = []
 
 
 def gpu_is_likely() -> bool:
@@ -15,16 +27,52 @@ def gpu_is_likely() -> bool:
 
 @cache
 def gpus() -> tuple[str, ...]:
+    """Those that torch lists, which includes cards and drivers that are too old for it."""
     if not gpu_is_likely():
         return ()
     import torch
 
+    if shutil.which("nvidia-smi") and not torch.backends.cuda.is_built():
+        _note(f"{CPU_BUILD} The processor is used instead.")
     cuda = tuple(f"cuda:{index}" for index in range(torch.cuda.device_count()))
     return cuda or (("mps",) if torch.backends.mps.is_available() else ())
 
 
+def _trial(gpu: str) -> str:
+    import torch
+
+    from napari_lymphoma.features.placing import occupying
+
+    try:
+        with occupying(gpu):
+            # One kernel from each of the libraries that a network needs.
+            ones = torch.ones(2, 2, 4, 4, device=gpu)
+            total = (torch.nn.functional.conv2d(ones, ones).flatten(1) @ ones[0, :, 0]).sum().item()
+    except Exception as error:  # noqa: BLE001  torch raises several kinds when a driver does not start.
+        return first_line(error)
+    return "" if total == 512 else "it got a simple sum wrong"
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".") or type(error).__name__
+
+
+def fault_of(device: str, again: bool = False) -> str:
+    """Why a device cannot run, or nothing. It is tried once, and `again` after an error."""
+    if device == "cpu":
+        return ""
+    with _TRYING:
+        if device not in _faults or (again and not _faults[device]):
+            _faults[device] = _trial(device)
+        return _faults[device]
+
+
+def cannot_run(gpu: str) -> str:
+    return f"The graphics card {gpu} cannot run ({_faults[gpu]})."
+
+
 def matching_devices(name: str = "auto") -> tuple[str, ...]:
-    """Every device that `auto`, `cpu`, `cuda`, `cuda:1` or `mps` stands for here."""
+    """Every device that `auto`, `cpu`, `cuda`, `cuda:1` or `mps` stands for here, untried."""
     if name == "cpu":
         return ("cpu",)
     if name == "auto":
@@ -35,4 +83,26 @@ def matching_devices(name: str = "auto") -> tuple[str, ...]:
 
 
 def choose_device(name: str = "auto") -> str:
-    return matching_devices(name)[0]
+    """The first of them that works. Only `auto` falls back to the CPU."""
+    passed_over: list[str] = []
+    for device in (*matching_devices(name), *["cpu"] * (name == "auto")):
+        if not fault_of(device):
+            if passed_over:
+                instead = "The processor" if device == "cpu" else f"The card {device}"
+                _note(f"{' '.join(passed_over)} {instead} is used instead.")
+            return device
+        passed_over.append(cannot_run(device))
+    raise DeviceError(f"{' '.join(passed_over)} Choose the processor (--device cpu).")
+
+
+def _note(sentence: str) -> None:
+    """Once in a process, and not for each of five hundred slides."""
+    if sentence not in _noted:
+        _noted.add(sentence)
+        _untold.append(sentence)
+        log.warning("%s", sentence)
+
+
+def take_notes() -> str:
+    """For a window, whose user sees no log: what has been said of the devices since the last call."""
+    return " ".join(_untold.pop(0) for _ in range(len(_untold)))

@@ -3,6 +3,7 @@
 import hashlib
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from napari_lymphoma.base.errors import LymphomaError
-from napari_lymphoma.base.files import cache_folder, replacing
+from napari_lymphoma.base.files import cache_folder, data_folder, replacing, write_text
 from napari_lymphoma.base.progress import Progress, Step
 from napari_lymphoma.features import foundation, graphs
 from napari_lymphoma.features.specs import EncoderSpec, NetworkSpec, is_learned
@@ -53,20 +54,30 @@ def build_network(spec: NetworkSpec, tile_size: int, pretrained: bool) -> "Netwo
         raise LymphomaError(f"The weights file {spec.weights} does not exist.")
     try:
         return TimmNetwork(spec, tile_size, pretrained)
-    except OSError as error:
-        raise LymphomaError(
-            f"Cannot download the weights of {spec.name} ({type(error).__name__}): connect to the "
-            "internet, or give a local file as `weights` in the recipe."
-        ) from error
-    except (RuntimeError, IndexError) as error:
+    except (OSError, RuntimeError, IndexError) as error:
         raise LymphomaError(f"Cannot build {spec.name}: {str(error).splitlines()[0]}") from error
 
 
-def _checksum(network: "Network") -> bytes:
+def _parameter_checksum(network: "Network") -> bytes:
     digest = hashlib.sha256()
     for parameter in network.parameters():
         digest.update(parameter.detach().flatten()[:64].cpu().numpy().tobytes())
     return digest.digest()
+
+
+def _is_the_same(name: str, network: "Network", checksum: bytes) -> bool:
+    """Whether the local copy of a foundation model is the one that a model file's checksum is of."""
+    of_files = foundation.files_checksum(name)
+    if checksum.startswith(foundation.OF_FILES):
+        return checksum == of_files
+    # A match with a checksum of parameters is noted, so that it outlives the next version of the library.
+    note = data_folder() / "encoder-matches" / hashlib.sha256(checksum + of_files).hexdigest()
+    if note.exists():
+        return True
+    if is_the_same := _parameter_checksum(network) == checksum:
+        with suppress(LymphomaError, OSError):  # A folder that cannot be written loses only that.
+            write_text(note, "")
+    return is_the_same
 
 
 class Encoder:
@@ -87,7 +98,7 @@ class Encoder:
         if spec.kind != "autoencoder":
             spec = spec.model_copy(update={"weights": None})  # A model file holds no paths.
         if spec.kind == "foundation":
-            return cls(spec, tile_size, _checksum(network))
+            return cls(spec, tile_size, foundation.files_checksum(spec.name))
         state = {key: value.cpu().contiguous().clone() for key, value in network.state_dict().items()}
         return cls(spec, tile_size, safetensors.torch.save(state))
 
@@ -121,7 +132,7 @@ class Encoder:
             network = build_network(self.spec, self.tile_size, pretrained=False)
         if self.spec.kind != "foundation":
             network.load_state_dict(safetensors.torch.load(self.weights))
-        elif _checksum(network) != self.weights:
+        elif not _is_the_same(self.spec.name, network, self.weights):
             raise LymphomaError(f"The local {self.spec.name} is not the one this model was trained on.")
         return network.eval().requires_grad_(False)
 

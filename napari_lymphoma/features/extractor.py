@@ -8,15 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Progress
 from napari_lymphoma.features import cells, colour
 from napari_lymphoma.features.cache import FeatureCache
 from napari_lymphoma.features.encoder import Encoder
-from napari_lymphoma.features.measures import MEASURES, Measures, measure, measure_cell
-from napari_lymphoma.features.specs import Colour
+from napari_lymphoma.features.measures import MEASURES, Measures, measure, measure_cells
+from napari_lymphoma.features.specs import NOT_NUMBERS, Colour
 from napari_lymphoma.slides.grid import Grid, Tiling
 from napari_lymphoma.slides.slide import Slide
-from napari_lymphoma.slides.source import Box
+from napari_lymphoma.slides.squares import read_squares
 from napari_lymphoma.slides.tissue import Tissue, find_tissue
 
 LEAST_TISSUE = 0.3
@@ -51,20 +52,20 @@ class Preparation:
         self, slide: Slide, boxes: np.ndarray, copies: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """(quality measures, prepared tiles)."""
-        size = self.tiling.size
-        measures = np.empty((len(boxes), len(MEASURES)), np.float32)
-        tiles = np.empty((len(boxes), size, size, 3), np.uint8)
-        measure_tile = measure_cell if self.tiling.cells else measure
-        previous = None
-        for n, box in enumerate(boxes.tolist()):
-            if box != previous:  # A tile's copies come one after another.
-                tile, damaged = slide.read(Box(*box), (size, size))
-                measured, previous = measure_tile(tile, damaged), box
-                tile = cells.isolate(tile) if self.tiling.cells else tile
-                tile = colour.enhance(tile) if self.colour == "clahe" else tile
-            measures[n] = measured
-            tiles[n] = colour.augmented(tile, self.augmentation, 0 if copies is None else int(copies[n]))
-        return measures, tiles
+        # A tile's copies come one after another.
+        is_new = np.r_[True, (boxes[1:] != boxes[:-1]).any(1)]
+        tiles, damaged = read_squares(slide, boxes[is_new], self.tiling.size)
+        measures = (measure_cells if self.tiling.cells else measure)(tiles, damaged)
+        for n in range(len(tiles)) if self.tiling.cells else ():
+            tiles[n] = cells.isolate(tiles[n])
+        for n in range(len(tiles)) if self.colour == "clahe" else ():
+            tiles[n] = colour.enhance(tiles[n])
+        original = np.cumsum(is_new) - 1
+        tiles = tiles if is_new.all() else tiles[original]
+        for n, copy in enumerate([] if copies is None else copies.tolist()):
+            if copy:
+                tiles[n] = colour.augmented(tiles[n], self.augmentation, copy)
+        return measures[original], tiles
 
 
 @dataclass(frozen=True)
@@ -99,14 +100,15 @@ class Extractor:
         """`slide` is called only if some tile is not in the cache."""
         copies = np.zeros(len(boxes), int) if copies is None else copies
         keys = [(x, y, copy) for x, y, copy in np.c_[boxes[:, :2], copies].tolist()]
-        rows = cache.get(keys)
-        if missing := [n for n, row in enumerate(rows) if row is None]:
+        table, is_known = cache.get_table(keys)
+        if len(missing := np.flatnonzero(~is_known)):
             measures, tiles = self.preparation.read(slide(), boxes[missing], copies[missing])
-            fresh = np.hstack([measures, *self.encode(tiles, device, workload)])
+            fresh = np.hstack([measures, *self.encode(tiles, device, workload)]).astype(np.float32)
+            if not np.isfinite(fresh).all():
+                raise LymphomaError(NOT_NUMBERS)
             # A tile that could not be read may be readable next time, on a network drive say.
             sound = np.flatnonzero(Measures(*measures.T).damaged == 0)
-            cache.put([keys[missing[n]] for n in sound], fresh[sound])
-            for n, row in zip(missing, fresh, strict=True):
-                rows[n] = row
-        table = np.array(rows, np.float32)
+            cache.put([keys[n] for n in missing[sound]], fresh[sound])
+            table = table if is_known.any() else np.empty_like(fresh)
+            table[missing] = fresh
         return Features(measures=table[:, : len(MEASURES)], vectors=table[:, len(MEASURES) :])

@@ -3,16 +3,20 @@
 Their licences mostly forbid passing the weights on, so a model file only names them.
 """
 
+import hashlib
 import json
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.files import data_folder, write_text
-from napari_lymphoma.base.privacy import without_hub_telemetry
+from napari_lymphoma.features.hub import downloading
 
 Triple = tuple[float, float, float]
+OF_FILES = b"files:"
+"""Begins a checksum of the weights' files. Version 0.1.0 took one of the loaded parameters."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,7 @@ class Foundation:
     mpp: float = 0.5
 
 
-_HIBOU = Foundation("Apache-2.0", "registers", False, (0.7068, 0.5755, 0.722), (0.195, 0.2316, 0.1816))
+_HIBOU = Foundation("Apache-2.0, gated", "registers", False, (0.7068, 0.5755, 0.722), (0.195, 0.2316, 0.1816))
 FOUNDATIONS = {
     "owkin/phikon": Foundation("Owkin non-commercial licence", "transformers"),
     "owkin/phikon-v2": Foundation("Owkin non-commercial licence", "transformers"),
@@ -65,16 +69,10 @@ def fetch(name: str, folder: str | Path | None = None) -> Path:
     if folder is None:
         import huggingface_hub
 
-        try:
-            with without_hub_telemetry():
-                files = huggingface_hub.snapshot_download(name, allow_patterns=["*.json", "*.safetensors"])
-                if not any(Path(files).glob("*.safetensors")):
-                    huggingface_hub.snapshot_download(name, allow_patterns=["pytorch_model.bin"])
-        except OSError as error:
-            raise LymphomaError(
-                f"Cannot download {name} ({type(error).__name__}): check the connection and, for a "
-                "gated model, `hf auth login`; or give a local folder."
-            ) from error
+        with downloading(name, "give a local folder"):
+            files = huggingface_hub.snapshot_download(name, allow_patterns=["*.json", "*.safetensors"])
+            if not any(Path(files).glob("*.safetensors")):
+                huggingface_hub.snapshot_download(name, allow_patterns=["pytorch_model.bin"])
         folder = files
     folder = Path(folder).resolve()
     if not (folder / "config.json").is_file():
@@ -87,3 +85,23 @@ def fetch(name: str, folder: str | Path | None = None) -> Path:
 def local_folder(name: str) -> Path | None:
     folder = _known_folders().get(name)
     return Path(folder) if folder and Path(folder).is_dir() else None
+
+
+def required_folder(name: str) -> Path:
+    if (folder := local_folder(name)) is None:
+        raise LymphomaError(f"This model needs the {name} encoder: run `napari-lymphoma fetch {name}`.")
+    return folder
+
+
+@lru_cache(16)
+def _file_digest(path: Path, size: int, modified: int) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def files_checksum(name: str) -> bytes:
+    """Of the files, since the names and order of the loaded parameters change with the library."""
+    folder = required_folder(name)
+    paths = sorted(folder.glob("*.safetensors")) or sorted(folder.glob("*.bin"))
+    digests = [_file_digest(path, path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
+    return OF_FILES + hashlib.sha256(b"".join(digests)).digest()

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from napari_lymphoma.base.errors import LymphomaError
-from napari_lymphoma.features.foundation import describe_foundation, local_folder
+from napari_lymphoma.base.extras import from_extra
+from napari_lymphoma.features.foundation import describe_foundation, required_folder
 from napari_lymphoma.features.networks import Network, as_map, last_block_input
 
 
@@ -21,13 +22,16 @@ def _from_timm(folder: Path, swiglu: bool) -> nn.Module:
 
 
 def _from_transformers(folder: Path, registers: bool) -> nn.Module:
-    try:
-        import transformers
-    except ImportError as error:
-        raise LymphomaError("This encoder needs the `foundation` extra of napari-lymphoma.") from error
+    transformers = from_extra("transformers", "foundation", "This encoder")
     kind: Any = transformers.Dinov2WithRegistersModel if registers else transformers.AutoModel
     model, loading = kind.from_pretrained(
-        folder, local_files_only=True, trust_remote_code=False, output_loading_info=True
+        folder,
+        local_files_only=True,
+        trust_remote_code=False,
+        output_loading_info=True,
+        # By default, or if the folder's config names one, compiled kernels are fetched from the hub.
+        use_kernels=False,
+        attn_implementation="sdpa",
     )
     if missing := [key for key in loading["missing_keys"] if not key.startswith("pooler.")]:
         raise LymphomaError(f"The weights in {folder} lack {missing[0]}.")
@@ -38,9 +42,7 @@ def _from_transformers(folder: Path, registers: bool) -> nn.Module:
 class FoundationNetwork(Network):
     def __init__(self, name: str) -> None:
         self.about = about = describe_foundation(name)
-        folder = local_folder(name)
-        if folder is None:
-            raise LymphomaError(f"This model needs the {name} encoder: run `napari-lymphoma fetch {name}`.")
+        folder = required_folder(name)
         super().__init__(about.mean, about.std, 224)
         self._timm = about.loader.startswith("timm")
         self.backbone: Any = (

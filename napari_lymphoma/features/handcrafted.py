@@ -4,8 +4,9 @@ import itertools
 
 import cv2
 import numpy as np
-import pywt
 from skimage.feature import graycomatrix, local_binary_pattern
+
+from napari_lymphoma.base.extras import from_extra
 
 LEVELS = 32
 LBP_POINTS = 15
@@ -55,6 +56,7 @@ def fuzzy_colour_histogram(tile: np.ndarray) -> np.ndarray:
 
 
 def wavelet_statistics(grey: np.ndarray) -> np.ndarray:
+    pywt = from_extra("pywt", "fusion", "A model with handcrafted features")
     approximation, details = pywt.dwt2(grey / 255, "haar")
     return np.ravel([(band.mean(), band.std(), band.var()) for band in (approximation, *details)])
 

@@ -2,8 +2,12 @@
 
 Only the tile's own pixels are used, so a cached row holds whatever the mask or the limits are.
 Sizes in µm are those of the usual tile, 112 µm wide.
+
+Many tiles are measured in each call to OpenCV and NumPy. Threads take turns at Python's lock between
+calls, and with a call for each tile sixteen of them are no quicker than one.
 """
 
+import math
 from typing import NamedTuple
 
 import cv2
@@ -19,6 +23,8 @@ INK_TINT = 0.3
 """How much more red light than green an ink absorbs, in optical density. Haematoxylin's is near 0."""
 NARROWEST_SPACE = disc(4)
 THICKEST_MEMBRANE = disc(4)
+AT_ONCE = 72
+"""Tiles. OpenCV takes at most 128 channels."""
 
 
 class Measures(NamedTuple):
@@ -67,78 +73,119 @@ def optical_density(colours: np.ndarray) -> np.ndarray:
     return np.asarray(np.log(263 / (colours.astype(np.float32) + 8)))
 
 
-def measure(tile: np.ndarray, damaged: bool) -> np.ndarray:
-    """The `MEASURES` of one tile."""
-    # Full size is not used, since its finest detail is sensor and JPEG noise, in focus or not.
-    half = cv2.resize(tile, (2 * SIDE, 2 * SIDE), interpolation=cv2.INTER_AREA)
-    small = cv2.resize(half, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
-    patches = cv2.resize(small, (PATCHES, PATCHES), interpolation=cv2.INTER_AREA)
-    densities = optical_density(patches.reshape(-1, 3))
-    return np.array(
-        [
-            damaged,
-            *_spaces(small),
-            *_densest(densities),
-            *_coloured_ink(densities),
-            _solid_ink(small),
-            cv2.countNonZero(unlit(channel_range(small)[1])) / SIDE**2,
-            # Heavy blur leaves only noise at the finer size, which passes for detail.
-            min(_sharpness(half), _sharpness(small)),
-        ],
-        np.float32,
-    )
+def measure(tiles: np.ndarray, damaged: np.ndarray) -> np.ndarray:
+    """Tile x Y x X x 3 -> tile x `MEASURES`."""
+    parts = np.array_split(tiles, math.ceil(len(tiles) / AT_ONCE))
+    return np.c_[damaged, np.concatenate([_of_pixels(part) for part in parts])].astype(np.float32)
 
 
-def measure_cell(tile: np.ndarray, damaged: bool) -> np.ndarray:
-    """The `MEASURES` of a tile around one blood cell, which cannot be empty, fat or folded."""
-    measures = measure(tile, damaged)
+def measure_cells(tiles: np.ndarray, damaged: np.ndarray) -> np.ndarray:
+    """The `MEASURES` of tiles that are each around one blood cell, so cannot be empty, fat or folded."""
+    measures = measure(tiles, damaged)
     for name in ("space", "membranes", "dense_red", "dense_green", "dense_blue"):
-        measures[MEASURES.index(name)] = 0
+        measures[:, MEASURES.index(name)] = 0
     return measures
 
 
-def _spaces(small: np.ndarray) -> tuple[float, ...]:
-    """(space, membranes, widest, light red, light green, light blue)."""
-    grey = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)
-    ordered = np.sort(grey, axis=None, kind="stable")
-    dark, light = int(ordered[grey.size // 50]), int(ordered[-grey.size // 10])
+def _column(tiles: np.ndarray) -> np.ndarray:
+    """One tall image, for steps in which no pixel looks at its neighbours."""
+    return tiles.reshape(-1, *tiles.shape[2:])
+
+
+def _as_channels(column: np.ndarray) -> np.ndarray:
+    """A tall image of one channel -> Y x X x tile, so that a filter never reaches into another tile."""
+    side = column.shape[1]
+    return np.asarray(cv2.transpose(column.reshape(-1, side * side))).reshape(side, side, -1)
+
+
+def _as_rows(channels: np.ndarray) -> np.ndarray:
+    """Back again, to tile x pixel."""
+    return np.asarray(cv2.transpose(channels.reshape(len(channels) ** 2, -1)))
+
+
+def _shrunk(tiles: np.ndarray, side: int) -> np.ndarray:
+    if tiles.shape[1] % side:  # In a tall image, rounding would depend on a tile's place.
+        return np.stack([cv2.resize(tile, (side, side), interpolation=cv2.INTER_AREA) for tile in tiles])
+    column = cv2.resize(_column(tiles), (side, side * len(tiles)), interpolation=cv2.INTER_AREA)
+    return column.reshape(-1, side, side, 3)
+
+
+def _of_pixels(tiles: np.ndarray) -> np.ndarray:
+    # Full size is not used, since its finest detail is sensor and JPEG noise, in focus or not.
+    half = _shrunk(tiles, 2 * SIDE)
+    small = _shrunk(half, SIDE)
+    densities = optical_density(_shrunk(small, PATCHES).reshape(len(tiles), -1, 3))
+    half_grey, grey = (cv2.cvtColor(_column(each), cv2.COLOR_RGB2GRAY) for each in (half, small))
+    brightest = _as_channels(channel_range(_column(small))[1])
+    return np.column_stack(
+        [
+            *_spaces(small, grey),
+            _densest(densities),
+            *_coloured_ink(densities),
+            _solid_ink(small),
+            _as_rows(unlit(brightest)).mean(1),
+            # Heavy blur leaves only noise at the finer size, which passes for detail.
+            np.minimum(_sharpness(half_grey), _sharpness(grey)),
+        ]
+    )
+
+
+def _spaces(small: np.ndarray, grey_column: np.ndarray) -> tuple[np.ndarray, ...]:
+    """(space, membranes, widest, the three of light)."""
+    grey, rows = _as_channels(grey_column), grey_column.reshape(len(small), -1)
+    ordered = np.sort(rows, kind="stable")
+    dark, light = (ordered[:, rank].astype(int) for rank in (SIDE**2 // 50, -(SIDE**2) // 10))
     # An immunostain leaves membranes barely visible, so the faintest that counts follows the contrast.
-    faintest = min(max(3, 0.25 * (light - dark)), 14)
-    depth = cv2.morphologyEx(grey, cv2.MORPH_BLACKHAT, np.ones((11, 11), np.uint8))
-    clear = ((depth < faintest) & (grey >= 0.9 * light)).astype(np.uint8)
-    spaces = cv2.morphologyEx(clear, cv2.MORPH_OPEN, NARROWEST_SPACE)
-    walls = cv2.morphologyEx(spaces, cv2.MORPH_BLACKHAT, THICKEST_MEMBRANE)
-    colour = cv2.mean(small, (grey >= light).astype(np.uint8))[:3]
-    space, membranes = (cv2.countNonZero(part) / grey.size for part in (spaces, walls))
-    radius = min(float(cv2.distanceTransform(spaces, cv2.DIST_L2, 3).max()), SIDE / 2)
-    return space, membranes, 2 * radius / SIDE, *optical_density(np.array(colour))
+    faintest = np.ceil(np.clip(0.25 * (light - dark), 3, 14)).astype(np.uint8)
+    depth = cv2.morphologyEx(grey, cv2.MORPH_BLACKHAT, np.ones((11, 11), np.uint8)).reshape(grey.shape)
+    clear = (depth < faintest) & (grey >= np.ceil(0.9 * light).astype(np.uint8))
+    spaces = cv2.morphologyEx(clear.view(np.uint8), cv2.MORPH_OPEN, NARROWEST_SPACE)
+    walls = _as_rows(cv2.morphologyEx(spaces, cv2.MORPH_BLACKHAT, THICKEST_MEMBRANE))
+    spaces = _as_rows(spaces)
+    is_lightest = (rows >= light.astype(np.uint8)[:, None]).astype(np.float32)
+    sums = is_lightest[:, None] @ small.reshape(len(small), -1, 3).astype(np.float32)
+    colour = sums[:, 0] / is_lightest.sum(1, keepdims=True)
+    return spaces.mean(1), walls.mean(1), _widest(spaces), optical_density(colour)
+
+
+def _widest(spaces: np.ndarray) -> np.ndarray:
+    """Tile x pixel -> the diameter of each tile's largest circle, as a share of its width."""
+    radii, has_any = np.zeros(len(spaces), np.float32), spaces.any(1)
+    if has_any.any():
+        # Space is put between the tiles, more than the largest radius that is told apart.
+        apart = np.ones((has_any.sum(), SIDE + SIDE * 2 // 3, SIDE), np.uint8)
+        apart[:, :SIDE] = spaces[has_any].reshape(-1, SIDE, SIDE)
+        distances = cv2.distanceTransform(_column(apart), cv2.DIST_L2, 3).reshape(apart.shape)
+        radii[has_any] = distances[:, :SIDE].max((1, 2))
+    return np.asarray(2 * np.minimum(radii, SIDE / 2) / SIDE)
 
 
 def _densest(densities: np.ndarray) -> np.ndarray:
-    order = np.argsort(densities.sum(1))
-    return np.asarray(densities[order[-len(order) // 5 :]].mean(0))
+    densest = np.argsort(densities.sum(2))[:, -(PATCHES**2) // 5 :, None]
+    return np.asarray(np.take_along_axis(densities, densest, 1).mean(1))
 
 
-def _coloured_ink(densities: np.ndarray) -> tuple[float, float]:
+def _coloured_ink(densities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(share, mean tint). Eosin, DAB, blood and pigment all pass more red light than green."""
-    tints = densities[:, 0] - densities[:, 1]
-    inked = tints[tints > INK_TINT]
-    return len(inked) / len(tints), float(inked.mean()) if len(inked) else 0.0
+    tints = densities[..., 0] - densities[..., 1]
+    is_inked = tints > INK_TINT
+    return is_inked.mean(1), (tints * is_inked).sum(1) / is_inked.sum(1).clip(1)
 
 
-def _solid_ink(small: np.ndarray) -> float:
+def _solid_ink(small: np.ndarray) -> np.ndarray:
     """Pigment and blood have these colours too, but light passes between their grains and cells."""
     side = SIDE // PATCHES
-    lightest = cv2.dilate(small, np.ones((side, side), np.uint8), anchor=(0, 0))[::side, ::side]
+    lightest = cv2.dilate(_column(small), np.ones((side, side), np.uint8), anchor=(0, 0))[::side, ::side]
     darkest, brightest = channel_range(lightest)
     is_black = (brightest < 60) & (brightest - darkest < 20)
     red, green, blue = cv2.split(optical_density(lightest))
     is_red = np.minimum(green, blue) - red > 0.9
-    return float((is_black | is_red).mean())
+    return np.asarray((is_black | is_red).reshape(len(small), -1).mean(1))
 
 
-def _sharpness(pixels: np.ndarray) -> float:
-    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY).astype(np.float32)
-    soft = cv2.GaussianBlur(grey, (3, 3), 0)
-    fine, broad = (cv2.meanStdDev(band)[1].item() for band in (grey - soft, soft - cv2.blur(soft, (5, 5))))
-    return float(fine / (broad + 0.1))
+def _sharpness(grey_column: np.ndarray) -> np.ndarray:
+    grey = _as_channels(grey_column).astype(np.float32)
+    soft = cv2.GaussianBlur(grey, (3, 3), 0).reshape(grey.shape)
+    softer = cv2.blur(soft, (5, 5)).reshape(grey.shape)
+    fine, broad = (cv2.meanStdDev(band)[1].ravel() for band in (grey - soft, soft - softer))
+    return np.asarray(fine / (broad + 0.1))

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.privacy import without_hub_telemetry
+from napari_lymphoma.features.hub import downloading
 from napari_lymphoma.features.specs import TimmSpec
 
 
@@ -28,7 +29,10 @@ class Network(nn.Module):
         return self.marker
 
     def normalised(self, tiles: Tensor) -> Tensor:
-        return (tiles.permute(0, 3, 1, 2).float() - self.mean) / self.std
+        pixels = tiles.permute(0, 3, 1, 2)
+        if self.training and pixels.device.type == "mps":  # Its backward pass fails on channels-last.
+            pixels = pixels.contiguous()
+        return (pixels.float() - self.mean) / self.std
 
     def scaled(self, tiles: Tensor) -> Tensor:
         pixels = self.normalised(tiles)
@@ -61,10 +65,10 @@ def last_block_input(transformer: nn.Module) -> nn.Module:
     return max(stacks, key=len)[-2]
 
 
-def _downloaded_weights(name: str) -> str | None:
-    """A backbone's file in the Hugging Face cache. Left to itself, timm asks the hub at every load."""
+def _hub_weights(name: str) -> str | None:
+    """A backbone's file, downloaded if need be. Left to itself, timm asks the hub at every load."""
+    import huggingface_hub as hub
     import timm
-    from huggingface_hub import try_to_load_from_cache
 
     source = timm.models.get_pretrained_cfg(name)
     # The few backbones with a loader of their own need the hub's file in its own format.
@@ -74,10 +78,14 @@ def _downloaded_weights(name: str) -> str | None:
     pickled = source.hf_hub_filename or "pytorch_model.bin"
     safe = pickled.replace("pytorch_model.bin", "model.bin").replace(".bin", ".safetensors")
     for file_name in (safe, pickled):
-        found = try_to_load_from_cache(repository, file_name, revision=revision or None)
+        found = hub.try_to_load_from_cache(repository, file_name, revision=revision or None)
         if isinstance(found, str):
             return found
-    return None
+    with downloading(f"the weights of {name}", "give a local file as `weights` in the recipe"):
+        try:
+            return hub.hf_hub_download(repository, safe, revision=revision or None)
+        except hub.errors.EntryNotFoundError:
+            return hub.hf_hub_download(repository, pickled, revision=revision or None)
 
 
 class TimmNetwork(Network):
@@ -91,7 +99,7 @@ class TimmNetwork(Network):
             options = {"features_only": True, "out_indices": [spec.stage]}
         if spec.weights:
             options["pretrained_cfg_overlay"] = {"file": spec.weights}
-        elif pretrained and (downloaded := _downloaded_weights(spec.name)):
+        elif pretrained and (downloaded := _hub_weights(spec.name)):
             # `custom_load` describes the authors' original file, not the hub's copy of it.
             options["pretrained_cfg_overlay"] = {"file": downloaded, "custom_load": False}
         with without_hub_telemetry():

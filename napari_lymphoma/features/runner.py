@@ -5,51 +5,50 @@ import threading
 import numpy as np
 import torch
 
+from napari_lymphoma.base.errors import LymphomaError
+from napari_lymphoma.features.device_errors import running_on
+from napari_lymphoma.features.placing import Batching, sent
+from napari_lymphoma.features.specs import NOT_NUMBERS
+
 GPU_BATCH = 256
 CPU_BATCH = 16
 
 
-def _out_of_memory(error: RuntimeError) -> bool:
-    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
-
-
 class Runner:
     def __init__(self, network: torch.nn.Module, device: str, half: bool | None = None) -> None:
-        self._device = torch.device(device)
-        self._cuda = self._device.type == "cuda"
-        self._half = device != "cpu" if half is None else half
-        self._network = network.eval().to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._device, self._kind = device, torch.device(device).type
+        self._half = self._kind in ("cuda", "mps") if half is None else half
         self._lock = threading.Lock()
-        self.batch_size = CPU_BATCH if device == "cpu" else GPU_BATCH
+        self.batching = Batching(CPU_BATCH if device == "cpu" else GPU_BATCH)
+        with running_on(device):
+            self._network = network.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            # On a stream of its own, a copy overlaps the batch that another thread is running.
+            self._copying = torch.cuda.Stream(device) if self._kind == "cuda" else None
 
     def __call__(self, tiles: np.ndarray) -> np.ndarray:
-        parts: list[np.ndarray] = []
-        done = 0
-        while done < len(tiles):
-            batch = tiles[done : done + self.batch_size]
-            try:
-                vectors = self._run(batch, self._half)
-                if self._half and not np.isfinite(vectors).all():
-                    self._half = False  # This network overflows in half precision.
-                    continue
-            except RuntimeError as error:
-                if not _out_of_memory(error) or len(batch) == 1:
-                    raise
-                self.batch_size = len(batch) // 2
-                torch.cuda.empty_cache()
-                continue
-            parts.append(vectors)
-            done += len(batch)
-        return np.concatenate(parts)
+        with running_on(self._device):
+            return np.concatenate(self.batching.map(self._in_range, tiles))
+
+    def _in_range(self, tiles: np.ndarray) -> np.ndarray:
+        half = self._half  # Read once, since another thread may change it meanwhile.
+        vectors = self._run(tiles, half)
+        if np.isfinite(vectors).all():
+            return vectors
+        if not half:
+            raise LymphomaError(NOT_NUMBERS)
+        self._half = False  # This network overflows in half precision.
+        return self._in_range(tiles)
+
+    def _sent(self, tiles: np.ndarray) -> torch.Tensor:
+        if self._copying is None:
+            return sent(tiles, self._device)
+        with torch.cuda.stream(self._copying):
+            batch = sent(tiles, self._device)
+        self._copying.synchronize()
+        return batch
 
     @torch.inference_mode()
     def _run(self, tiles: np.ndarray, half: bool) -> np.ndarray:
-        batch = torch.from_numpy(np.ascontiguousarray(tiles))
-        if self._cuda:
-            # On a stream of its own, this copy overlaps the batch that another thread is running.
-            stream = torch.cuda.Stream(self._device)
-            with torch.cuda.stream(stream):
-                batch = batch.pin_memory().to(self._device, non_blocking=True)
-            stream.synchronize()
-        with self._lock, torch.autocast(self._device.type, torch.float16, enabled=half):
-            return np.asarray(self._network(batch.to(self._device)).float().cpu().numpy())
+        batch = self._sent(tiles)
+        with self._lock, torch.autocast(self._kind, torch.float16, enabled=half):
+            return np.asarray(self._network(batch).float().cpu().numpy())

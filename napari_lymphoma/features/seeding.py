@@ -17,7 +17,7 @@ def seeded_torch(device: str = "cpu") -> Iterator[None]:
     For layers and backbones that cannot be given a generator of their own.
     """
     place = torch.device(device)
-    gpus = [] if place.type == "cpu" else [place.index or 0]
+    gpus = [place.index or 0] if place.type in ("cuda", "mps") else []
     with _SEEDED, torch.random.fork_rng(gpus, device_type="mps" if place.type == "mps" else "cuda"):
         # Not `torch.manual_seed`, which also seeds every GPU that is not restored here.
         torch.default_generator.manual_seed(0)

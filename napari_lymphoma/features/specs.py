@@ -7,6 +7,7 @@ from pydantic import Field
 
 from napari_lymphoma.base.schema import Record
 
+NOT_NUMBERS = "The encoder gives values that are not numbers, so its weights are unsound."
 Colour = Literal["none", "clahe"]
 Components = Annotated[int, Field(ge=1, le=4096)]
 

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from napari_lymphoma.base.errors import LymphomaError
+from napari_lymphoma.base.extras import from_extra
 from napari_lymphoma.base.progress import Progress, Step
 from napari_lymphoma.base.threads import core_count
 from napari_lymphoma.features.graphs import Graph
 from napari_lymphoma.models.mlp import Mlp, MlpSettings
 from napari_lymphoma.models.platt import PLATT_FOLDS, fit_with_platt_scaling
 from napari_lymphoma.models.recipe import ClassifierSpec
+from napari_lymphoma.models.svm_graph import with_matrix_kernel
 
 FORESTS = ("random_forest", "extra_trees")
 TREES_TO_SCORE = 50
@@ -45,7 +47,18 @@ class Classifier:
         return probabilities.clip(0, 1)
 
     def as_onnx(self) -> Self:
-        return replace(self, fitted=Graph(_to_onnx(self.fitted)))
+        return replace(self, fitted=classifier_graph(_to_onnx(self.fitted)))
+
+
+def classifier_graph(data: bytes) -> Graph:
+    return Graph(data, with_matrix_kernel(data))
+
+
+def _xgboost() -> Any:
+    try:
+        return from_extra("xgboost", "xgboost", "The XGBoost classifier")
+    except ValueError as error:  # Its own error for a library that does not load, many lines long.
+        raise LymphomaError("XGBoost cannot load OpenMP. On macOS, run `brew install libomp`.") from error
 
 
 def make_estimator(kind: str, params: dict[str, Any]) -> Any:
@@ -58,9 +71,7 @@ def make_estimator(kind: str, params: dict[str, Any]) -> Any:
     if kind == "logistic":
         return linear_model.LogisticRegression(**{"max_iter": 1000, **params})
     if kind == "xgboost":
-        import xgboost
-
-        return xgboost.XGBClassifier(**{"random_state": 0, "n_jobs": core_count(), **params})
+        return _xgboost().XGBClassifier(**{"random_state": 0, "n_jobs": core_count(), **params})
     maker, defaults = {
         "random_forest": (ensemble.RandomForestClassifier, {"n_jobs": core_count()}),
         "extra_trees": (ensemble.ExtraTreesClassifier, {"n_jobs": core_count()}),
@@ -83,8 +94,7 @@ def _to_onnx(fitted: Any) -> bytes:
         return fitted.to_onnx()
     shape = [None, fitted.n_features_in_]
     if type(fitted).__name__ == "XGBClassifier":
-        import onnxmltools
-
+        onnxmltools = from_extra("onnxmltools", "xgboost", "The XGBoost classifier")
         inputs = [("x", onnxmltools.convert.common.data_types.FloatTensorType(shape))]
         return bytes(onnxmltools.convert_xgboost(fitted, initial_types=inputs).SerializeToString())
     import skl2onnx

@@ -9,8 +9,10 @@ import torch
 from pytorch_grad_cam import HiResCAM
 from torch import Tensor, nn
 
+from napari_lymphoma.features.device_errors import running_on
 from napari_lymphoma.features.encoder import MEASURING, Encoder
 from napari_lymphoma.features.networks import as_map
+from napari_lymphoma.features.placing import Batching, sent
 from napari_lymphoma.models.explainer import Explainer
 from napari_lymphoma.models.mlp import Mlp
 from napari_lymphoma.models.projection import Projection
@@ -92,13 +94,15 @@ class GradCam:
         self, encoders: tuple[Encoder, ...], projection: Projection, explainer: Explainer, device: str
     ) -> None:
         self.explainer, self._device = explainer, device
-        model = _Explained(encoders, projection, explainer.surrogate).to(device)
+        model = _Explained(encoders, projection, explainer.surrogate)
+        with running_on(device):
+            model.to(device)
         self._cam = HiResCAM(model, [network.target_layer() for network in model.visible], as_map)
-        self._lock = threading.Lock()
+        self._lock, self.batching = threading.Lock(), Batching(BATCH)
 
     def _forward(self, tiles: np.ndarray) -> tuple[Tensor, list[np.ndarray]]:
         recorder = self._cam.activations_and_grads
-        odds = recorder(torch.from_numpy(np.ascontiguousarray(tiles)).to(self._device))
+        odds = recorder(sent(tiles, self._device))
         return odds, [activations.numpy() for activations in recorder.activations]
 
     def _raw(self, tiles: np.ndarray) -> np.ndarray:
@@ -121,8 +125,8 @@ class GradCam:
 
     def __call__(self, tiles: np.ndarray) -> np.ndarray:
         """Tile x class x Y x X, for prepared tiles. Negative values speak against the class."""
-        with self._lock:
-            batches = [self._raw(tiles[n : n + BATCH]) for n in range(0, len(tiles), BATCH)]
+        with self._lock, running_on(self._device):
+            batches = self.batching.map(self._raw, tiles)
             # Tensors left here make the library's destructor print a traceback at exit.
             recorder = self._cam.activations_and_grads
             recorder.activations, recorder.gradients = [], []
@@ -138,7 +142,8 @@ def fit_explainer(
 ) -> Explainer:
     """Set the baselines and the scale from a sample of training tiles."""
     cam = GradCam(encoders, projection, Explainer(surrogate, ()), device)
-    batches = [cam._forward(tiles[n : n + BATCH])[1] for n in range(0, len(tiles), BATCH)]
+    with running_on(device):
+        batches = cam.batching.map(lambda batch: cam._forward(batch)[1], tiles)
     baselines = [_usual(np.concatenate(layer)) for layer in zip(*batches, strict=True)]
     cam.explainer = Explainer(surrogate, tuple(baselines))
     return replace(cam.explainer, scale=max(float(np.quantile(cam(tiles), 0.99)), 1e-6))

@@ -57,7 +57,7 @@ def roughness(channel: np.ndarray) -> np.ndarray:
 
 def unlit(brightest: np.ndarray) -> np.ndarray:
     """1 where the image is dark and featureless. The darkest tissue still has a texture."""
-    middles = (brightest < BRIGHTEST_BORDER) & (roughness(brightest) <= 5)
+    middles = (brightest < BRIGHTEST_BORDER) & (roughness(brightest).reshape(brightest.shape) <= 5)
     return np.asarray(cv2.dilate(middles.astype(np.uint8), np.ones((5, 5), np.uint8)))
 
 

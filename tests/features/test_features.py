@@ -49,7 +49,7 @@ def test_running_out_of_memory_halves_the_batch():
     batch = np.arange(13 * 3, dtype=np.uint8).reshape(13, 1, 1, 3)
     runner = Runner(Small(), "cpu")
     assert np.array_equal(runner(batch), batch.reshape(13, 3))
-    assert runner.batch_size == 3
+    assert runner.batching.size == 3
 
 
 def test_handcrafted_features(tiles):

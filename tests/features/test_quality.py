@@ -86,7 +86,7 @@ def test_tissue_that_is_half_on_glass_is_neither_fat_nor_spoilt(strength):
 def test_glass_under_a_painted_mask_is_nearly_empty():
     pixels = (patchwork("P.", "..") * (1, 0.95, 0.75)).astype(np.uint8)
     reference = slide_reference(Slide.from_array(pixels), Tissue(np.ones((2, 2), np.uint8), 224))
-    measures = np.stack([measure(pixels[:224, x : x + 224], False) for x in (0, 224)])
+    measures = measure(np.stack([pixels[:224, x : x + 224] for x in (0, 224)]), [0, 0])
     assert [FAULTS[n] for n in QualityLimits().faults(measures, reference)] == ["", "nearly empty"]
 
 
@@ -103,10 +103,10 @@ def test_an_eyepiece_border(darkness, softness):
 
 
 def test_limits_widen_for_a_stain_but_not_for_fat(drawn_field):
-    green = np.stack([measure((drawn_field[:224, :224] * (0.4, 1, 0.8)).astype(np.uint8), False)])
+    green = measure((drawn_field[None, :224, :224] * (0.4, 1, 0.8)).astype(np.uint8), [0])
     assert FAULTS[QualityLimits().faults(green, Reference())[0]] == "pen mark"
     assert not QualityLimits().admitting(green).faults(green, Reference()).any()
-    assert QualityLimits().admitting(np.stack([measure(drawn_fat(224), False)])) == QualityLimits()
+    assert QualityLimits().admitting(measure(drawn_fat(224)[None], [0])) == QualityLimits()
 
 
 def test_dense_lymphoma_beside_paler_tissue_is_not_a_fold(fields):

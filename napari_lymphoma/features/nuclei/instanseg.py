@@ -29,10 +29,11 @@ class InstanSegDetector:
             raise LymphomaError(NOT_INSTALLED)
         from instanseg import InstanSeg
 
+        self._device = choose_device(device)
         # Its own default is inside its installation, which may be read-only.
         os.environ.setdefault(FOLDER, str(cache_folder() / "instanseg"))
         try:
-            self._model = InstanSeg(MODEL, choose_device(device), "skimage.io", verbosity=0)
+            self._model = InstanSeg(MODEL, self._device, "skimage.io", verbosity=0)
         except (OSError, RuntimeError, zipfile.BadZipFile) as error:
             raise LymphomaError(
                 f"Cannot get InstanSeg's model ({type(error).__name__}). It is downloaded from GitHub "
@@ -43,9 +44,12 @@ class InstanSegDetector:
     def __call__(self, pixels: np.ndarray) -> Stars:
         import torch
 
+        from napari_lymphoma.features.device_errors import running_on
+
         low, high = np.percentile(pixels, [0.1, 99.9], axis=(0, 1))
         stretched = 1 - (high - pixels) / np.maximum(high - low, LEAST_RANGE)
         image = torch.from_numpy(stretched.astype(np.float32)).permute(2, 0, 1)
-        with self._lock, torch.no_grad():
+        with self._lock, running_on(self._device), torch.no_grad():
             labels = self._model.eval_small_image(image, 0.5, normalise=False, return_image_tensor=False)
-        return traced(labels[0, 0].cpu().numpy().astype(np.int32))
+            numbers = labels[0, 0].cpu().numpy()
+        return traced(numbers.astype(np.int32))

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_lymphoma.base.errors import LymphomaError, describe
+from napari_lymphoma.base.errors import DeviceError, LymphomaError, describe
 from napari_lymphoma.base.files import cache_folder
 from napari_lymphoma.base.progress import Progress, Step, silent
 from napari_lymphoma.base.threads import map_ahead
-from napari_lymphoma.features.devices import matching_devices
+from napari_lymphoma.features.devices import choose_device, matching_devices
 from napari_lymphoma.features.extractor import Extractor
 from napari_lymphoma.features.imported import check_features
 from napari_lymphoma.features.specs import ImportedSpec
@@ -57,7 +57,7 @@ def _encode(extractor: Extractor, workload: int, slide: TileSet, device: str) ->
     (sample,) = slide.samples
     if not (sample.feature_folder and sample.feature_folder.is_dir()):
         raise LymphomaError(f"it cannot see {sample.feature_folder}, where the features are kept")
-    cached_features(slide, extractor, device, silent, workload)
+    cached_features(slide, extractor, choose_device(device), silent, workload)
 
 
 def _unfinished(tiles: TileSet, extractor: Extractor) -> Iterator[TileSet]:
@@ -90,7 +90,9 @@ def share_encoding(
     else:
         results = on_devices(work, slides, devices, STAGE, progress)
     # The rest are finished first, so that the next run has only these to do.
-    if failures := [(slide, error) for slide, error in results if isinstance(error, BaseException)]:
+    failures = [(slide, error) for slide, error in results if isinstance(error, BaseException)]
+    # What no GPU could do is left to the reader, on whichever device works.
+    if failures := [(slide, error) for slide, error in failures if not isinstance(error, DeviceError)]:
         slide, error = failures[0]
         raise LymphomaError(
             f"{len(failures)} of {len(slides)} slides were not encoded. "

@@ -16,6 +16,7 @@ from qtpy.QtCore import QCoreApplication, QEventLoop
 
 from napari_lymphoma.base.errors import CancelledError, LymphomaError, describe
 from napari_lymphoma.base.progress import Progress, Step
+from napari_lymphoma.features.devices import take_notes
 from napari_lymphoma.viewer.state.messages import Messages
 from napari_lymphoma.viewer.state.workers import Pool, post
 
@@ -101,6 +102,8 @@ class Task:
             self._run = None
             if on_done:
                 on_done(value)
+            if notes := take_notes():  # Such as that the graphics card was passed over.
+                self._messages.tell(notes)
             self.changed.emit()
 
         def fail(message: str) -> None:
