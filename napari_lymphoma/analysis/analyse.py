@@ -10,11 +10,14 @@ from napari_lymphoma.analysis.tiles.pipeline import Within, classify_tiles
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.analysis.tissue_map.mapping import map_tissue
 from napari_lymphoma.analysis.tissue_map.result import TissueMap
+from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Progress, silent
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.models.tissue_map.model import TissueModel
 from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.slides.tissue import Tissue
+
+NOT_QUICK = "--quick is for a diagnosis, and {} is a tissue map, whose areas need all of the slide."
 
 
 @overload
@@ -25,6 +28,7 @@ def analyse(
     region: shapely.Geometry | None = None,
     within: Within | None = None,
     tissue: Tissue | None = None,
+    quick: bool = False,
     device: str = "auto",
     progress: Progress = silent,
     focus: Focus = lambda: None,
@@ -38,6 +42,7 @@ def analyse(
     region: shapely.Geometry | None = None,
     within: Within | None = None,
     tissue: Tissue | None = None,
+    quick: bool = False,
     device: str = "auto",
     progress: Progress = silent,
     focus: Focus = lambda: None,
@@ -50,6 +55,7 @@ def analyse(
     region: shapely.Geometry | None = None,
     within: Within | None = None,
     tissue: Tissue | None = None,
+    quick: bool = False,
     device: str = "auto",
     progress: Progress = silent,
     focus: Focus = lambda: None,
@@ -69,6 +75,9 @@ def analyse(
         From `TissueMap.within`. Only the tiles that lie mostly in those classes are analysed.
     tissue : Tissue, optional
         A mask that the user has corrected, in place of the automatic one.
+    quick : bool, optional
+        For a `Model`: analyse an even sample of the tiles, and stop once the slide's probabilities are
+        settled to within 0.03. The result has rows for those tiles only; see `TileMap.unseen`.
     device : str, optional
         ``auto`` (a GPU if there is one), ``cpu``, ``cuda``, ``cuda:N`` or ``mps``.
     progress : callable, optional
@@ -76,7 +85,8 @@ def analyse(
     focus : callable, optional
         Returns the box that the user is looking at, or None. Those tiles are done first.
     on_update : callable, optional
-        Is given the result so far, about twice a second.
+        Is given the result so far, about twice a second. A large slide is then sampled first, so that
+        its answer comes early.
 
     Returns
     -------
@@ -100,7 +110,9 @@ def analyse(
         "tissue": tissue, "device": device, "progress": progress, "focus": focus, "on_update": on_update,
     }  # fmt: skip
     if isinstance(model, Model):
-        return classify_tiles(slide, model, region=region, within=within, **options)
+        return classify_tiles(slide, model, region=region, within=within, quick=quick, **options)
+    if quick:
+        raise LymphomaError(NOT_QUICK.format(model.card.name))
     if within is not None:
         region = within.outline if region is None else region.intersection(within.outline)
     return map_tissue(slide, model, region=region, **options)

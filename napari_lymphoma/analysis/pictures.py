@@ -9,7 +9,14 @@ import numpy as np
 import shapely
 from numpy.typing import ArrayLike
 
-from napari_lymphoma.analysis.tiles.overlay import Colours, legend, overlay_density, overlay_image, rgb
+from napari_lymphoma.analysis.tiles.overlay import (
+    Colours,
+    map_legend,
+    overlay_density,
+    overlay_image,
+    rgb,
+    unseen_legend,
+)
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.analysis.tissue_map.picture import FILL, colours_of, overlay_picture
 from napari_lymphoma.analysis.tissue_map.result import UNPAINTED, TissueMap
@@ -105,8 +112,12 @@ def result_overlay(result: TileMap, image: np.ndarray, keys: Sequence[Key]) -> O
     return overlay._replace(cautions=result.cautions if is_coloured else ())
 
 
+def unseen_keys(result: TileMap) -> list[Key]:
+    return [Key(entry.caption, entry.colour, entry.alpha) for entry in unseen_legend(result)]
+
+
 def diagnosis_keys(result: TileMap, colours: Colours | None) -> list[Key]:
-    return [Key(entry.caption, entry.colour, entry.alpha) for entry in legend(result, colours)]
+    return [Key(entry.caption, entry.colour, entry.alpha) for entry in map_legend(result, colours)]
 
 
 def diagnosis_overlay(result: TileMap, colours: Colours | None = None) -> Overlay:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from napari_lymphoma.analysis.analyse import NOT_QUICK
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Progress, silent
 from napari_lymphoma.batch import project_runs
@@ -42,6 +43,7 @@ def predict(
     *,
     mpp: float | None = None,
     site: str | None = None,
+    quick: bool = False,
     gradcam: bool = False,
     guesses: bool = False,
     unjudged: bool = False,
@@ -70,8 +72,8 @@ def predict(
         For a model that was trained on `.h5` feature files, give those, with or without their slides.
     out : str or Path, optional
         Gets a folder named as each slide is, or `name (2)` if that is another slide's. Only a project
-        can do without it, and then takes none of `gradcam`, `guesses`, `unjudged`, `within` and
-        `scheduler`.
+        can do without it, and then takes none of `quick`, `gradcam`, `guesses`, `unjudged`, `within`
+        and `scheduler`.
     model : str or Path, optional
         A model file, `default` for the bundled model, or the name of one of the project's models or
         tissue maps. Without it, the project's current model, or else the bundled one. A project
@@ -81,6 +83,9 @@ def predict(
     site : str, optional
         The laboratory that every slide is from. One that the model has not met is judged by the
         thresholds that were found by site. Not for a project.
+    quick : bool
+        Stop each slide once an even sample of its tiles has settled its probabilities to within 0.03.
+        The summary's `sample` says how much was seen. A project does not keep such a result.
     gradcam : bool
         Also write `gradcam.ome.tif`.
     guesses : bool
@@ -134,13 +139,25 @@ def predict(
         model = given.models.source(given.models.current)
     loaded = load_model(source := find(model or "default"))
     like = Job(
-        Path(), Path(), source, loaded.card.identity, mpp, gradcam, device, guesses, unjudged, site=site
+        Path(),
+        Path(),
+        source,
+        loaded.card.identity,
+        mpp,
+        gradcam,
+        device,
+        guesses,
+        unjudged,
+        site=site,
+        quick=quick,
     )
     tissue_model = loaded if isinstance(loaded, TissueModel) else None
     if tissue_model and (guesses or within):
         raise LymphomaError(
             f"--guesses and --within are for a diagnosis, and {loaded.card.name} is a tissue map."
         )
+    if tissue_model and quick:
+        raise LymphomaError(NOT_QUICK.format(loaded.card.name))
     if gradcam and isinstance(loaded, Model) and loaded.imported:
         raise LymphomaError(f"{loaded.gradcam_note} Leave out --gradcam.")
     if within:
@@ -162,8 +179,8 @@ def predict(
         raise LymphomaError("A project has a site for each slide; set it there, and leave out --site.")
     if out is not None:
         return project_runs.with_folders(given, loaded, like, Path(out), scheduler, progress, on_outcome)
-    if gradcam or guesses or unjudged or within or scheduler:
-        raise LymphomaError("--gradcam, --guesses, --unjudged, --within and --scheduler need --out.")
+    if quick or gradcam or guesses or unjudged or within or scheduler:
+        raise LymphomaError("--quick, --gradcam, --guesses, --unjudged, --within and --scheduler need --out.")
     if isinstance(loaded, TissueModel):
         return project_runs.mapped_in_place(given, loaded, like, progress, on_outcome)
     return project_runs.in_place(given, loaded, like, progress, on_outcome)

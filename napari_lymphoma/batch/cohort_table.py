@@ -34,6 +34,7 @@ def write_cohort_table(path: Path, outcomes: Sequence[Outcome], model: Model | T
     """Write the outcomes in order. A failed slide has no figures, even if it has an earlier result."""
     header = _header(model)
     header += dict.fromkeys(column for outcome in outcomes for column, _ in outcome.job.facts)
+    header += ["share_seen"] * any(outcome.job.quick for outcome in outcomes)
     paths = short_paths([outcome.job.slide for outcome in outcomes])
     rows = [_cells(outcome) | {"path": short} for outcome, short in zip(outcomes, paths, strict=True)]
     write_table(path, header, ([row.get(column, "") for column in header] for row in rows))
@@ -70,11 +71,13 @@ def _cells(outcome: Outcome) -> dict[str, Any]:
     }
     if summary := outcome.summary:
         cells |= {key: summary[key] for key in ("call", "mpp", "mpp_source", "message")}
-        cells["fat_mm2"] = round(summary.get("fat_mm2", 0), DECIMALS)
+        cells["fat_mm2"] = "" if summary.get("sample") else round(summary.get("fat_mm2", 0), DECIMALS)
         cells |= {f"share_{name}": round(share, DECIMALS) for name, share in summary["area_share"].items()}
+        cells["share_seen"] = round(summary["sample"]["share_seen"], DECIMALS) if summary.get("sample") else 1
         cells |= {f"regions_{name}": each["count"] for name, each in summary.get("regions", {}).items()}
         for name, probability in (summary["probabilities"] or {}).items():
             cells[f"prob_{name}"] = round(probability, DECIMALS)
-        for name, area in summary["area_mm2"].items():
+        # A sample's areas are those of its own tiles, which beside other slides' would mislead.
+        for name, area in {} if summary.get("sample") else summary["area_mm2"].items():
             cells[f"mm2_{name}"] = round(area, DECIMALS)
     return cells

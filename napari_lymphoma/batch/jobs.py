@@ -72,6 +72,7 @@ class Job:
     case: str | None = None
     site: str | None = None
     stain: str | None = None
+    quick: bool = False
 
 
 @dataclass(frozen=True)
@@ -153,7 +154,9 @@ def _run(job: Job, slide: Slide, model: Model | TissueModel, progress: Progress)
         result = analyse(slide, model, tissue=tissue, device=job.device, progress=progress)
     else:
         within = _within(job, slide, tissue, progress)
-        result = analyse(slide, model, within=within, tissue=tissue, device=job.device, progress=progress)
+        result = analyse(
+            slide, model, within=within, tissue=tissue, quick=job.quick, device=job.device, progress=progress
+        )
         result = result.with_guesses(job.guesses).at_site(job.site).of_stain(job.stain)
     summary = write_result(
         slide,
@@ -184,6 +187,7 @@ def _is_finished(job: Job, slide: Slide, options: dict[str, Any], summary: dict[
     return (
         summary["slide_revision"] == slide.revision
         and (summary.get("kind") == KIND or "pool" in summary)
+        and (job.quick or not summary.get("sample"))
         and summary["model"]["identity"] == job.model_identity
         and all(summary.get("job", {}).get(name) == value for name, value in options.items())
         and all((job.folder / name).exists() for name in needed)

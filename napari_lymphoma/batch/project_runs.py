@@ -100,7 +100,7 @@ def _job(project: Project, entry: Entry, model: Model | TissueModel, like: Job) 
 def _keep(project: Project, entry: Entry, outcome: Outcome) -> None:
     """`entry` is as it was when the job was made."""
     model = outcome.job.model_identity
-    if (now := project.index.read().slides.get(entry.identity)) is None:
+    if (now := project.index.read().slides.get(entry.identity)) is None or outcome.summary.get("sample"):
         return
     # A result that still holds may have tiles that she has included by hand.
     if not (outcome.error or project.has_result(now, model)):

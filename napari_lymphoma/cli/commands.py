@@ -17,6 +17,7 @@ from napari_lymphoma.batch.jobs import Outcome
 from napari_lymphoma.batch.nuclei_runs import Options as NucleusOptions
 from napari_lymphoma.cli import alignment, projects, tissue_maps
 from napari_lymphoma.cli.bars import Bars
+from napari_lymphoma.cli.checking import check_devices
 from napari_lymphoma.cli.nuclei import count_nuclei
 from napari_lymphoma.cli.terminal import say, show_facts, warn
 from napari_lymphoma.evaluation.cross_validation import Split
@@ -103,6 +104,7 @@ def predict(
     model: str | Path | None = None,
     mpp: float | None = None,
     site: str | None = None,
+    quick: bool = False,
     gradcam: bool = False,
     guesses: bool = False,
     unjudged: bool = False,
@@ -132,8 +134,8 @@ def predict(
             say(f"{name}: {summary['message']}{in_words}{assumed}{damage}{earlier}")
 
         outcomes = api.predict(
-            inputs, out, model, mpp=mpp, site=site, gradcam=gradcam, guesses=guesses, unjudged=unjudged,
-            smallest_um=smallest, within=within, device=device, scheduler=scheduler,
+            inputs, out, model, mpp=mpp, site=site, quick=quick, gradcam=gradcam, guesses=guesses,
+            unjudged=unjudged, smallest_um=smallest, within=within, device=device, scheduler=scheduler,
             progress=bars, on_outcome=report,
         )  # fmt: skip
     _say_case_answers(outcomes)
@@ -272,7 +274,9 @@ def recipes() -> None:
         print(f"{name:24}{api.load_recipe(name).description}")
 
 
-def info(file: str | None) -> None:
+def info(file: str | None, check: bool = False) -> int:
+    if check:
+        return check_devices()
     if file is None:
         show_facts(versions() | {"Python": platform.python_version(), "Devices": ", ".join((*gpus(), "cpu"))})
         show_facts({"Labels and models": str(data_folder())})
@@ -297,6 +301,7 @@ def info(file: str | None) -> None:
                 show_facts({"Cannot be analysed": f"it {about.problem}"})
     else:
         show_facts(api.load_model(file).facts())
+    return 0
 
 
 def fetch(name: str, folder: Path | None) -> None:

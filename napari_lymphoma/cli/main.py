@@ -64,6 +64,9 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("--model", metavar="M", help=MODEL_HELP)
     predict.add_argument("--mpp", type=_pixel_size, metavar="F", help="µm/px, in place of what the files say")
     predict.add_argument("--site", metavar="NAME", help="the laboratory that the slides are from")
+    predict.add_argument(
+        "--quick", action="store_true", help="stop once a sample of the tiles has settled the answer"
+    )
     predict.add_argument("--gradcam", action="store_true", help="also write gradcam.ome.tif")
     predict.add_argument(
         "--guesses",
@@ -166,7 +169,9 @@ def _parser() -> argparse.ArgumentParser:
 
     command("recipes", "list the built-in recipes")
     info = command("info", "describe a slide, a model or a project; with no file, the installation")
-    info.add_argument("file", nargs="?", metavar="FILE")
+    subject = info.add_mutually_exclusive_group()
+    subject.add_argument("file", nargs="?", metavar="FILE")
+    subject.add_argument("--check", action="store_true", help="try each device, and compare it with the CPU")
     fetch = command("fetch", "show a foundation model's licence, and download it")
     fetch.add_argument("name", metavar="NAME")
     fetch.add_argument("--folder", type=Path, metavar="DIR", help="use a copy that you already have")

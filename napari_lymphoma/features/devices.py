@@ -8,6 +8,8 @@ import threading
 from functools import cache
 
 from napari_lymphoma.base.errors import DeviceError, LymphomaError
+from napari_lymphoma.base.text import counted
+from napari_lymphoma.base.threads import core_count
 
 CPU_BUILD = (
     "There is an NVIDIA driver, but this PyTorch was built without CUDA; pytorch.org has one that was."
@@ -65,6 +67,14 @@ def fault_of(device: str, again: bool = False) -> str:
         if device not in _faults or (again and not _faults[device]):
             _faults[device] = _trial(device)
         return _faults[device]
+
+
+def device_name(device: str) -> str:
+    if not device.startswith("cuda"):
+        return "Apple GPU" if device == "mps" else counted(core_count(), "core")
+    import torch
+
+    return torch.cuda.get_device_name(device)
 
 
 def cannot_run(gpu: str) -> str:

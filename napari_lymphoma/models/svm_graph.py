@@ -40,8 +40,11 @@ def with_matrix_kernel(data: bytes) -> bytes:
     # -gamma |x - v|² = 2 gamma x.v - gamma |x|² - gamma |v|², which is linear in (x, |x|²).
     exponents = gamma * np.c_[2 * vectors, -np.ones(len(vectors))].T
     constants = {
-        "exponents": exponents, "lengths": -gamma * (vectors**2).sum(1), "weights": weights, "offsets": offsets,
-    }  # fmt: skip
+        "exponents": exponents,
+        "lengths": -gamma * (vectors**2).sum(1),
+        "weights": weights,
+        "offsets": offsets,
+    }
     graph.initializer.extend(
         numpy_helper.from_array(values.astype(np.float32), f"svm_{name}")
         for name, values in constants.items()

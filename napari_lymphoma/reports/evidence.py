@@ -10,7 +10,7 @@ from napari_lymphoma.analysis.tiles import review
 from napari_lymphoma.analysis.tiles.findings import TEACH_IT, UNFAMILIAR_MEANS
 from napari_lymphoma.analysis.tiles.heatmap import blended, stream_heatmaps
 from napari_lymphoma.analysis.tiles.nuclear_evidence import nuclear_evidence
-from napari_lymphoma.analysis.tiles.overlay import ATTENTION_MEANS, Colours, attention_image, legend
+from napari_lymphoma.analysis.tiles.overlay import ATTENTION_MEANS, Colours, attention_image, map_legend
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.analysis.tissue_map.result import TissueMap, share_text
 from napari_lymphoma.models.model import Model
@@ -88,7 +88,9 @@ def diagnosis_parts(
     if model and (in_words := nuclear_evidence(model, result)):
         parts.append(Text(in_words))
     scale = result.about.scale
-    frames = [] if result.about.complete else [("Analysed", merged(result.boxes))]
+    frames = (
+        [] if result.about.complete or result.unseen is not None else [("Analysed", merged(result.boxes))]
+    )
     if result.about.has_places and not (result.is_judged | result.is_guessed).any():
         parts.append(
             picture(
@@ -101,7 +103,7 @@ def diagnosis_parts(
         parts.append(
             _beside_plain(slide, scale, diagnosis_overlay(result, colours), "The model's map", frames=frames)
         )
-    areas = [[entry.caption, f"{entry.mm2:.3g} mm²"] for entry in legend(result, colours)]
+    areas = [[entry.caption, f"{entry.mm2:.3g} mm²"] for entry in map_legend(result, colours)]
     parts += [Table(areas, ["Tiles", "Area"]), Text(f"{len(result)} tiles at {scale}.", "small")]
     if result.attention is not None and result.about.has_places:
         overlay = result_overlay(result, attention_image(result), ())

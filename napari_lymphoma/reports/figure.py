@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 import textwrap
 from pathlib import Path
 from typing import Literal
@@ -18,7 +19,7 @@ from PIL import Image
 from napari_lymphoma.analysis.tiles.findings import GUESS_LABEL
 from napari_lymphoma.analysis.tiles.overlay import (
     Colours,
-    legend,
+    map_legend,
     overlay_image,
 )
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
@@ -28,7 +29,9 @@ from napari_lymphoma.reports.fonts import families_for
 from napari_lymphoma.slides.field import FieldOfView
 from napari_lymphoma.slides.marks import scale_bar
 from napari_lymphoma.slides.scale import Scale
-from napari_lymphoma.slides.slide import Slide
+from napari_lymphoma.slides.slide import Slide, resized
+
+DRAWN_SIZE = (1200, 800)
 
 
 def literal(figure: Figure) -> Figure:
@@ -65,7 +68,11 @@ def slide_figure(slide: Slide, scale: Scale) -> tuple[Figure, Axes]:
     pixels, step = slide.overview(), slide.overview_step
     figure = Figure((9, 6), layout="constrained")
     axes = figure.subplots()
-    axes.imshow(pixels, extent=(0, pixels.shape[1] * step, pixels.shape[0] * step, 0))
+    height, width = pixels.shape[:2]
+    # Shrunk here to about the size that it is drawn at, since matplotlib's own smoothing is slow.
+    shrink = max(1, slide.bounds.width / step / DRAWN_SIZE[0], slide.bounds.height / step / DRAWN_SIZE[1])
+    pixels = resized(pixels, math.ceil(width / shrink), math.ceil(height / shrink))
+    axes.imshow(pixels, extent=(0, width * step, height * step, 0), interpolation="bilinear")
     x, y, width, height = slide.bounds
     axes.set(xlim=(x, x + width), ylim=(y + height, y), aspect=scale.y / scale.x, xticks=[], yticks=[])
 
@@ -104,7 +111,7 @@ def overview_figure(slide: Slide, result: TileMap, colours: Colours | None = Non
         axes.add_patch(Rectangle(region.box[:2], *region.box[2:], fill=False, linestyle="--"))
     if result.is_guessed.any():
         axes.set_title(GUESS_LABEL, fontsize=9, color="#b00000")
-    entries = legend(result, colours)
+    entries = map_legend(result, colours)
     handles = [Patch(facecolor=(entry.colour, entry.alpha), edgecolor="grey") for entry in entries]
     figure.legend(
         handles, [f"{e.caption}: {e.mm2:.3g} mm²" for e in entries], loc="outside right center", frameon=False

@@ -21,6 +21,21 @@ def _evidence(result: TileMap) -> dict[str, Any] | None:
     }
 
 
+def _sample(result: TileMap) -> dict[str, Any] | None:
+    if (sample := result.findings.sample) is None:
+        return None
+    intervals = sample.intervals
+    return {
+        "tiles_seen": sample.tiles,
+        "tiles_in_all": sample.out_of,
+        "share_seen": sample.tiles / sample.out_of,
+        "settled": sample.is_settled,
+        "intervals": None
+        if intervals is None
+        else dict(zip(result.classes, intervals.tolist(), strict=True)),
+    }
+
+
 def summarise(result: TileMap | TissueMap) -> dict[str, Any]:
     """The answer, its evidence and its provenance, as plain data."""
     about = result.about
@@ -77,6 +92,7 @@ def _of_diagnosis(result: TileMap) -> dict[str, Any]:
         "probabilities": (
             None if probabilities is None else dict(zip(result.classes, probabilities.tolist(), strict=True))
         ),
+        "sample": _sample(result),
         "evidence": _evidence(result),
         "mixed": findings.verdict.is_mixed,
         "area_share": findings.shares,

@@ -29,6 +29,20 @@ class Region(NamedTuple):
     place: str
 
 
+class Sampled(NamedTuple):
+    """How much of the tissue an answer rests on, where that is not all of it."""
+
+    tiles: int
+    out_of: int
+    intervals: np.ndarray | None
+    """Class x 2: 95% limits of the probabilities that all of the tiles would give."""
+    is_settled: bool
+
+    @property
+    def basis(self) -> str:
+        return f"Estimate from {percent(self.tiles / self.out_of)} of the tissue."
+
+
 def percent(share: float) -> str:
     """A little is never shown as nothing, nor nearly all as all."""
     if 0 < share < 0.01:
@@ -109,6 +123,7 @@ class Findings:
     """Largest first."""
     mismatch_text: str = ""
     """Why the model's own record does not hold for this slide: its site, or its stain."""
+    sample: Sampled | None = None
 
     @property
     def _by_area(self) -> list[str]:
@@ -173,11 +188,24 @@ class Findings:
         return f"{count} regions differ from the rest. The largest, {where}, leans to {name}."
 
     @property
+    def _interval_text(self) -> str:
+        if self.sample is None or self.sample.intervals is None:
+            return ""
+        # Rounded outwards, so that what is shown holds the interval.
+        lows, highs = np.floor(100 * self.sample.intervals[:, 0]), np.ceil(100 * self.sample.intervals[:, 1])
+        each = ", ".join(
+            f"{self.card.classes[n]} {lows[n]:.0f}-{highs[n]:.0f}%" for n in np.argsort(-highs - lows)
+        )
+        focus = ", unless a small focus has yet to be seen" * (self.card.learner == "attention")
+        return f"All of the tissue would give {each} (95% sampling interval){focus}."
+
+    @property
     def details(self) -> list[str]:
         """The sentences that must go with the answer."""
         if self.verdict.probabilities is None:
             return []
         sentences = (
+            self._interval_text,
             self.mismatch_text,
             self.evidence_text,
             self.card.caution,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_lymphoma.analysis.tiles.heatmap import heat_colours
+from napari_lymphoma.analysis.tiles.sampling import nearest
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.models.calibration import EXCLUDED, UNCERTAIN, UNFAMILIAR
 from napari_lymphoma.slides.grid import Grid
@@ -19,6 +20,7 @@ UNFAMILIAR_COLOUR, EXCLUDED_COLOUR, FAT_COLOUR = "#d8d8d8", "#585858", "#f5deb3"
 LEANING_ALPHA, NAMED_ALPHA = (0.25, 0.55), (0.6, 0.8)
 # An overlay image has about this many pixels, and a tile at most this many a side.
 FINE_PIXELS, FINEST = 500_000, 56
+MOST_STRIPES = 100
 FULL_ATTENTION = 8
 ATTENTION_MEANS = (
     f"Orange tiles have more say in the answer than the average; yellow, {FULL_ATTENTION} times as much."
@@ -49,12 +51,18 @@ def tile_colours(result: TileMap, colours: Colours | None = None) -> np.ndarray:
     return np.asarray(np.c_[table[result.leading], 255 * alpha].round(), np.uint8)
 
 
+def _has_estimates(result: TileMap) -> bool:
+    """A smear's cells are not like their neighbours, and a guess is not spread."""
+    return result.unseen is not None and result.grid.span == 1 and bool(result.is_judged.any())
+
+
 def overlay_density(result: TileMap) -> int:
-    """Pixels to a grid position: one, unless there are strips to cut short or dots to draw."""
-    if not (any(result.grid.overhang) or result.is_guessed.any()):
+    """Pixels to a grid position: one, unless there are strips to cut short or a pattern to draw."""
+    has_pattern = result.is_guessed.any() or _has_estimates(result)
+    if not (any(result.grid.overhang) or has_pattern):
         return 1
     affordable = np.sqrt(FINE_PIXELS / np.prod(result.grid.shape))
-    coarsest = 2 if result.is_guessed.any() else 1  # A dot needs a gap beside it.
+    coarsest = 2 if has_pattern else 1  # A dot or a stripe needs a gap beside it.
     return int(np.clip(affordable, coarsest, FINEST))
 
 
@@ -66,10 +74,27 @@ def refined(values: np.ndarray, grid: Grid, density: int, fill: float) -> np.nda
     return fine
 
 
+def tile_image(result: TileMap, colours: np.ndarray) -> np.ndarray:
+    """RGBA over the grid's extent, from RGBA for each tile. Unseen tiles get stripes of the nearest's."""
+    grid, density = result.grid, overlay_density(result)
+    image = refined(result.rasterised(colours, 0), grid, density, 0)
+    if result.unseen is not None and _has_estimates(result):
+        estimates = np.zeros((*grid.shape, 4), np.uint8)
+        estimates[*result.unseen.T] = (colours * result.is_judged[:, None])[
+            nearest(result.positions, result.unseen)
+        ]
+        height, width = image.shape[:2]
+        # A stripe to a tile, and never so fine that they merge when the whole slide is in view.
+        period = max(density, 2 * round(max(height, width) / MOST_STRIPES / 2))
+        is_stripe = np.add.outer(np.arange(height), np.arange(width)) % period < period / 2
+        image += refined(estimates, grid, density, 0) * is_stripe[..., None]
+    return image
+
+
 def overlay_image(result: TileMap, colours: Colours | None = None) -> np.ndarray:
     """RGBA over the grid's extent. A guess is a solid dot: a faint tint would take the stain's hue."""
     grid, density = result.grid, overlay_density(result)
-    image = refined(result.rasterised(tile_colours(result, colours), 0), grid, density, 0)
+    image = tile_image(result, tile_colours(result, colours))
     if result.is_guessed.any():
         side = max(1, density // 3)
         across_dot = np.roll(np.arange(density) < side, (density - side) // 2)
@@ -86,9 +111,7 @@ def attention_heat(relative_say: np.ndarray) -> np.ndarray:
 def attention_image(result: TileMap) -> np.ndarray:
     """As `overlay_image`, in Grad-CAM's colours."""
     colours = heat_colours(attention_heat(result.relative_say)) * (255, 255, 255, 255 * NAMED_ALPHA[1])
-    return refined(
-        result.rasterised(colours.round().astype(np.uint8), 0), result.grid, overlay_density(result), 0
-    )
+    return tile_image(result, colours.round().astype(np.uint8))
 
 
 def probability_maps(result: TileMap) -> np.ndarray:
@@ -127,3 +150,19 @@ def legend(result: TileMap, colours: Colours | None = None) -> list[LegendEntry]
         for text, colour, alpha, tiles in kinds
         if tiles.any()
     ]
+
+
+def unseen_legend(result: TileMap) -> list[LegendEntry]:
+    """For a map's key: the tissue that a sample leaves out, if any. Its `tiles` are not the result's rows."""
+    if result.unseen is None:
+        return []
+    scale, is_striped = result.about.scale, _has_estimates(result)
+    mm2 = result.grid.boxes(result.unseen)[:, 2:].prod(1).sum() * scale.x * scale.y / 1e6
+    text = "striped: only estimated" if is_striped else "not analysed"
+    return [
+        LegendEntry(text, EXCLUDED_COLOUR, 0.3 * is_striped, np.ones(len(result.unseen), bool), float(mm2))
+    ]
+
+
+def map_legend(result: TileMap, colours: Colours | None = None) -> list[LegendEntry]:
+    return legend(result, colours) + unseen_legend(result)

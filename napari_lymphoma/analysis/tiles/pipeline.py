@@ -6,24 +6,27 @@ busy; on a GPU the threads decode and classify while another's batch is on the d
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import shapely
 
-from napari_lymphoma.analysis.focus import Focus, blocks_in_order
+from napari_lymphoma.analysis.focus import Focus
+from napari_lymphoma.analysis.tiles.order import Order
 from napari_lymphoma.analysis.tiles.tilemap import Provenance, TileMap
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Progress, Step, silent
-from napari_lymphoma.base.threads import core_count, map_ahead
+from napari_lymphoma.base.threads import core_count, map_ahead, one_blas_thread
 from napari_lymphoma.features import cache
 from napari_lymphoma.features.devices import choose_device
 from napari_lymphoma.features.extractor import LEAST_TISSUE, find_foreground, tile_positions
 from napari_lymphoma.features.imported import check_features, imported_spec, required_features
 from napari_lymphoma.features.quality import is_fat, slide_reference
+from napari_lymphoma.models.calibration import UNCERTAIN
 from napari_lymphoma.models.memory import hashed_number
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.slides.grid import Grid, covered, plan_grid
@@ -31,7 +34,13 @@ from napari_lymphoma.slides.scale import Scale
 from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.slides.tissue import Tissue, check_brightfield, extended
 
-SMALL_BLOCK, LARGE_BLOCK = 4, 12
+SMALL_BLOCK, LARGE_BLOCK, CACHED_BLOCK = 4, 12, 24
+MOST_READERS = 8
+"""For a GPU. More threads than this mostly wait for Python's lock."""
+LARGEST_PREVIEW = 1024
+"""Tiles, of the sample that is shown before the map is refined."""
+CHECKED_EVERY = 32
+"""Tiles, between the times that a quick run asks whether it may stop."""
 UPDATE_SECONDS = 0.5
 # A tile with less tissue than this is at the edge.
 INLAND = 0.9
@@ -51,7 +60,9 @@ class Within(NamedTuple):
 
 
 def _block_side(total: int, device: str, cached: bool) -> int:
-    if device != "cpu" or cached:
+    if cached:
+        return CACHED_BLOCK
+    if device != "cpu":
         return LARGE_BLOCK
     # A camera field is one block at the usual size, which would leave all cores but one idle.
     return min(SMALL_BLOCK, max(1, math.isqrt(total // (2 * core_count()))))
@@ -65,7 +76,8 @@ class _Plan(NamedTuple):
     positions: np.ndarray
     columns: dict[str, np.ndarray]
     """Those of a `TileMap` that are known from the start."""
-    blocks: Iterator[np.ndarray]
+    side: int | None
+    """Of a block of tiles. None for a feature file, which is read in its own order."""
     read: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
     """Rows -> their vectors, their faults, and whether each looks like fat."""
     is_met: Callable[[], bool]
@@ -96,7 +108,6 @@ def _from_pixels(
     choose: Choose,
     tissue: Tissue | None,
     device: str,
-    focus: Focus,
     progress: Progress,
 ) -> Iterator[_Plan]:
     if slide.description.problem:  # Said before its size or scale, which mending would not help.
@@ -121,8 +132,8 @@ def _from_pixels(
     with model.extractor.cache(
         slide.revision, grid.tile_width, grid.tile_height, slide.feature_folder
     ) as store:
-        blocks = blocks_in_order(grid, positions, _block_side(total, device, store.count() >= total), focus)
-        yield _Plan(grid, scale, positions, columns, blocks, read, partial(model.memory.knows, slide))
+        side = _block_side(total, device, store.count() >= total)
+        yield _Plan(grid, scale, positions, columns, side, read, partial(model.memory.knows, slide))
     cache.prune()
 
 
@@ -142,11 +153,10 @@ def _from_feature_file(slide: Slide, model: Model, choose: Choose, tissue: Tissu
         return features.vectors(kept[rows]), np.zeros(len(rows), np.uint8), np.zeros(len(rows), bool)
 
     columns = {"is_edge": np.zeros(len(kept), bool), "corners": features.boxes[kept, :2]}
-    blocks = iter(np.array_split(np.arange(len(kept)), 1 + len(kept) // ROWS_OF_A_FILE))
     scale = slide.scale or Scale(model.recipe.tiling.mpp, model.recipe.tiling.mpp, "assumed")
     is_met = hashed_number(features.signature()) in model.memory.met
     return _Plan(
-        grid, scale, positions[kept], columns, blocks, read, lambda: is_met, features.corners is not None
+        grid, scale, positions[kept], columns, None, read, lambda: is_met, features.corners is not None
     )
 
 
@@ -171,6 +181,45 @@ def _classified(model: Model, plan: _Plan, rows: np.ndarray) -> tuple[np.ndarray
     }
 
 
+class _Gathered:
+    """The columns of a `TileMap`, filled in as blocks arrive."""
+
+    def __init__(self, about: Provenance, positions: np.ndarray) -> None:
+        self._about, self._positions = about, positions
+        self.columns: dict[str, np.ndarray] = {}
+        self.is_done, self.count = np.zeros(len(positions), bool), 0
+
+    def add(self, rows: np.ndarray, parts: dict[str, np.ndarray]) -> None:
+        for name, part in parts.items():
+            if name not in self.columns:
+                self.columns[name] = np.empty((len(self.is_done), *part.shape[1:]), part.dtype)
+            self.columns[name][rows] = part
+        self.is_done[rows] = True
+        self.count += len(rows)
+
+    def kinds(self) -> tuple[np.ndarray, np.ndarray]:
+        """For `Order`: tiles agree if they would have the same colour, or none."""
+        rows = np.flatnonzero(self.is_done)
+        if not len(rows):
+            return rows, rows
+        calls, probabilities, faults = (
+            self.columns[n][rows] for n in ("model_calls", "probabilities", "faults")
+        )
+        return rows, np.where((calls >= UNCERTAIN) & (faults == 0), probabilities.argmax(1), -1)
+
+    def so_far(self, drawn: np.ndarray | None) -> TileMap:
+        rows = np.flatnonzero(self.is_done)
+        result = TileMap(self._about, **{name: column[rows] for name, column in self.columns.items()})
+        if drawn is None or self.is_done.all():
+            return result
+        return replace(result, drawn=np.searchsorted(rows, drawn), unseen=self._positions[~self.is_done])
+
+
+def _sample_size(total: int, quick: bool, is_watched: bool) -> int:
+    """Scattered tiles take longer to read than blocks, so a sample is drawn only where it is of use."""
+    return total // 2 if quick else min(total // 4, LARGEST_PREVIEW) * is_watched
+
+
 def classify_tiles(
     slide: Slide,
     model: Model,
@@ -178,21 +227,20 @@ def classify_tiles(
     region: shapely.Geometry | None = None,
     within: Within | None = None,
     tissue: Tissue | None = None,
+    quick: bool = False,
     device: str = "auto",
     progress: Progress = silent,
     focus: Focus = lambda: None,
     on_update: Callable[[TileMap], None] | None = None,
 ) -> TileMap:
     """What `analyse` does for a model that diagnoses."""
-    device, choose = (
-        choose_device(device),
-        partial(_chosen, slide=slide, model=model, region=region, within=within),
-    )
+    device = choose_device(device)
+    choose = partial(_chosen, slide=slide, model=model, region=region, within=within)
     with ExitStack() as stack:
         if model.imported:
             plan = _from_feature_file(slide, model, choose, tissue)
         else:
-            plan = stack.enter_context(_from_pixels(slide, model, choose, tissue, device, focus, progress))
+            plan = stack.enter_context(_from_pixels(slide, model, choose, tissue, device, progress))
         about = Provenance(
             slide=slide.name,
             identity=slide.identity,
@@ -204,27 +252,42 @@ def classify_tiles(
             calibration=model.head.calibration,
             voters=model.voters,
             complete=False,
+            is_region=region is not None,
             within=within.classes if within else (),
             within_edition=within.edition if within else "",
             notes=slide.description.notes,
             has_places=plan.has_places,
         )
-        columns: dict[str, np.ndarray] = {}
-        done, count, due = np.zeros(len(plan.positions), bool), 0, 0.0
-        for rows, parts in stack.enter_context(
-            closing(map_ahead(partial(_classified, model, plan), plan.blocks))
-        ):
-            for name, part in parts.items():
-                if name not in columns:
-                    columns[name] = np.empty((len(done), *part.shape[1:]), part.dtype)
-                columns[name][rows] = part
-            done[rows] = True
-            count += len(rows)
-            if on_update and time.monotonic() >= due:
-                on_update(TileMap(about, **{name: column[done] for name, column in columns.items()}))
-                due = time.monotonic() + UPDATE_SECONDS
-            progress(Step("Analysing", count, len(done)))
-    return TileMap(
-        about.model_copy(update={"complete": region is None and within is None, "is_met": plan.is_met()}),
-        **columns,
-    )
+        total, gathered = len(plan.positions), _Gathered(about, plan.positions)
+        quick = quick and model.card.learner != "attention"  # No sample settles its answer.
+        sample_size = _sample_size(total, quick, on_update is not None) if plan.side else 0
+        order = Order(plan.grid, plan.positions, plan.side or 1, sample_size)
+        blocks: Iterable[np.ndarray] = np.array_split(np.arange(total), 1 + total // ROWS_OF_A_FILE)
+        if plan.side:
+            blocks = order.blocks(focus, gathered.kinds)
+
+        stack.enter_context(one_blas_thread())
+        threads = None if device == "cpu" else min(core_count(), MOST_READERS)
+        classified = stack.enter_context(
+            closing(map_ahead(partial(_classified, model, plan), blocks, threads))
+        )
+        due, has_answered = 0.0, False
+        for rows, parts in classified:
+            gathered.add(rows, parts)
+            is_sampling = gathered.count <= sample_size
+            if on_update and (time.monotonic() >= due or (is_sampling and not has_answered)):
+                drawn = order.drawn(gathered.is_done)
+                if time.monotonic() >= due or drawn is not None:
+                    on_update(gathered.so_far(drawn))
+                    due, has_answered = time.monotonic() + UPDATE_SECONDS, drawn is not None
+            progress(Step("Analysing", gathered.count, total))
+            if (
+                quick
+                and is_sampling
+                and gathered.count // CHECKED_EVERY > (gathered.count - len(rows)) // CHECKED_EVERY
+            ):
+                sample = gathered.so_far(order.drawn(gathered.is_done))
+                if sample.findings.sample and sample.findings.sample.is_settled:
+                    return replace(sample, about=about.model_copy(update={"is_met": plan.is_met()}))
+    finished = {"complete": region is None and within is None, "is_met": plan.is_met()}
+    return TileMap(about.model_copy(update=finished), **gathered.columns)

@@ -11,12 +11,14 @@ from napari_lymphoma.analysis.tiles.findings import (
     MET,
     Findings,
     Region,
+    Sampled,
     leaning_text,
     new_site_text,
     other_stain_text,
     place_name,
 )
 from napari_lymphoma.analysis.tiles.judged import JudgedTiles
+from napari_lymphoma.analysis.tiles.sampling import share_in_regions
 from napari_lymphoma.base.schema import Record
 from napari_lymphoma.features.quality import FAULTS
 from napari_lymphoma.models.calibration import (
@@ -29,6 +31,7 @@ from napari_lymphoma.models.calibration import (
 )
 from napari_lymphoma.models.card import Card
 from napari_lymphoma.models.pooling import tile_shares
+from napari_lymphoma.models.sample_verdict import judge_sample
 from napari_lymphoma.models.verdict import SlideTiles, TileRegion, judge_slide
 from napari_lymphoma.slides.grid import Grid
 from napari_lymphoma.slides.scale import Scale
@@ -50,7 +53,9 @@ class Provenance(Record):
     calibration: Calibration
     voters: tuple[str, ...]
     complete: bool
-    """False for a region, or for a run that was cancelled."""
+    """False for a region, for a sample, or for a run that was cancelled."""
+    is_region: bool = False
+    """The analysis was kept to a region that was drawn or in view."""
     is_met: bool = False
     """The model was taught on this image, or on a copy of it."""
     notes: tuple[str, ...] = ()
@@ -103,6 +108,10 @@ class TileMap(JudgedTiles):
         The log of each tile's weight in that pool, from an attention model. See `say`.
     corners : ndarray or None
         (x, y) of a feature file's tiles, which need not lie exactly on the grid.
+    unseen : ndarray or None
+        For a quick or unfinished analysis: (row, column) of each tile of tissue that has no row here.
+    drawn : ndarray or None
+        With `unseen`: the rows that are an even sample of the tissue. The answer rests on those alone.
 
     Examples
     --------
@@ -131,6 +140,8 @@ class TileMap(JudgedTiles):
     logits: np.ndarray | None = None
     attention: np.ndarray | None = None
     corners: np.ndarray | None = None
+    unseen: np.ndarray | None = None
+    drawn: np.ndarray | None = None
 
     @cached_property
     def boxes(self) -> np.ndarray:
@@ -276,8 +287,9 @@ class TileMap(JudgedTiles):
         return Region(region.label, float(self.mm2[region.rows].sum()), box, place_name(box, whole))
 
     def _shares(self) -> dict[str, float]:
-        kinds = np.where(self.is_judged, self.leading, self.calls)[~self.is_fat]
-        areas = self.mm2[~self.is_fat]
+        rows = np.arange(len(self)) if self.drawn is None else self.drawn
+        rows = rows[~self.is_fat[rows]]
+        kinds, areas = np.where(self.is_judged, self.leading, self.calls)[rows], self.mm2[rows]
         return {
             call_name(kind, self.classes): float(areas[kinds == kind].sum() / (areas.sum() or 1))
             for kind in (*range(len(self.classes)), UNFAMILIAR, EXCLUDED)
@@ -291,7 +303,15 @@ class TileMap(JudgedTiles):
         areas[self.is_edge & (self.calls == UNFAMILIAR)] *= EDGE_WEIGHT
         positions = self.positions if self.grid.span == 1 and self.about.has_places else None
         columns = self.probabilities, self.calls, self.is_fat, self.is_inherited, areas, positions
-        answer = judge_slide(self.calibration, SlideTiles(*columns, self.logits, self.attention))
+        tiles, sample = SlideTiles(*columns, self.logits, self.attention), None
+        if self.drawn is None or self.unseen is None:
+            answer = judge_slide(self.calibration, tiles)
+        else:
+            tissue, tiles = np.r_[self.positions, self.unseen], tiles.take(self.drawn)
+            answer, intervals, is_settled = judge_sample(
+                self.calibration, tiles, len(self.drawn) / len(tissue), share_in_regions(tiles, tissue)
+            )
+            sample = Sampled(len(self.drawn), len(tissue), intervals, is_settled)
 
         regions = []
         if answer.regions:
@@ -301,7 +321,7 @@ class TileMap(JudgedTiles):
             )
         about = self.about
         unlike = other_stain_text(about.card, about.stain) or new_site_text(about.calibration, about.site)
-        return Findings(about.card, answer, self._shares(), tuple(regions), unlike)
+        return Findings(about.card, answer, self._shares(), tuple(regions), unlike, sample)
 
     @property
     def call(self) -> str:
@@ -420,11 +440,14 @@ class TileMap(JudgedTiles):
     @property
     def answer(self) -> str:
         """The result in one sentence."""
-        if self.about.within:
-            return f"Within {', '.join(self.about.within)} only. {self.findings.answer}"
-        return (
-            self.findings.answer if self.about.complete else f"Part of the slide only. {self.findings.answer}"
+        about, sample = self.about, self.findings.sample
+        is_of_a_part = about.is_region if sample else not about.complete
+        part = (
+            f"Within {', '.join(about.within)} only."
+            if about.within
+            else "Part of the slide only." * is_of_a_part
         )
+        return " ".join(filter(None, [part, sample.basis if sample else "", self.findings.answer]))
 
     @property
     def details(self) -> list[str]:

@@ -3,7 +3,7 @@
 from magicgui.widgets import CheckBox, Slider
 
 from napari_lymphoma.analysis.tiles.findings import UNFAMILIAR_MEANS
-from napari_lymphoma.analysis.tiles.overlay import ATTENTION_MEANS, legend
+from napari_lymphoma.analysis.tiles.overlay import ATTENTION_MEANS, map_legend
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.models.calibration import UNFAMILIAR
 from napari_lymphoma.viewer.analyse.export_dialog import ask_export
@@ -144,7 +144,7 @@ class ResultPanel(Panel):
             else f"Black is 0%, and the full colour of {shown} is 100%."
         )
         say(self.scale, scale if shown else "")
-        entries = legend(result, self._models.colours()) if result else []
+        entries = map_legend(result, self._models.colours()) if result else []
         rows = [[entry.caption, f"{entry.mm2:.3g}", str(entry.tiles.sum())] for entry in entries]
         is_coloured = result and result.is_judged.any() and not shown
         icons = None if shown else [swatch(entry.colour, entry.alpha) for entry in entries]

@@ -8,7 +8,14 @@ import shapely
 from napari.utils import Colormap, DirectLabelColormap
 from shapely import affinity
 
-from napari_lymphoma.analysis.pictures import Key, Overlay, diagnosis_keys, raster_overlay, result_overlay
+from napari_lymphoma.analysis.pictures import (
+    Key,
+    Overlay,
+    diagnosis_keys,
+    raster_overlay,
+    result_overlay,
+    unseen_keys,
+)
 from napari_lymphoma.analysis.tiles.heatmap import heat_colours
 from napari_lymphoma.analysis.tiles.overlay import (
     Colours,
@@ -16,9 +23,8 @@ from napari_lymphoma.analysis.tiles.overlay import (
     class_colours,
     overlay_density,
     overlay_image,
-    probability_maps,
-    refined,
     rgb,
+    tile_image,
 )
 from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.slides.annotations import Annotation, valid_area
@@ -116,11 +122,10 @@ def probability_layer(values: np.ndarray, name: str, colour: str, place: dict[st
 
 def _probability_image(result: TileMap, name: str, colour: str) -> np.ndarray:
     """RGBA, on the same fixed scale as `probability_layer`."""
-    values = probability_maps(result)[result.classes.index(name)]
-    share = np.nan_to_num(values)[..., None]
+    share = result.probabilities[:, [result.classes.index(name)]]
     tint = (1 - share) * NO_PROBABILITY + share * rgb(colour)
-    image = np.dstack([tint, 255 * PROBABILITY_OPACITY * ~np.isnan(values)]).round().astype(np.uint8)
-    return refined(image, result.grid, overlay_density(result), 0)
+    alpha = 255 * PROBABILITY_OPACITY * (result.is_judged | result.is_guessed)
+    return tile_image(result, (np.c_[tint, alpha] * (alpha > 0)[:, None]).round().astype(np.uint8))
 
 
 def map_layer(result: TileMap, colours: Colours | None, mpp: Pair, shown: str | None = None) -> LayerData:
@@ -135,6 +140,7 @@ def map_layer(result: TileMap, colours: Colours | None, mpp: Pair, shown: str | 
         keys = [Key(f"{shown}: 0%", _as_hex(NO_PROBABILITY)), Key(f"{shown}: 100%", colour)]
     else:
         image, keys = overlay_image(result, colours), diagnosis_keys(result, colours)
+    keys += unseen_keys(result) if shown else []
     return rgba_layer(image, MAP, place | {"metadata": {OVERLAY: result_overlay(result, image, keys)}})
 
 
