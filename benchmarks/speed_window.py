@@ -15,6 +15,8 @@ import numpy as np
 
 import napari_lymphoma as nl
 
+TICK_MS = 10
+
 
 def fill_cache(state: Any, model: nl.Model) -> None:
     grid, rng = state.result.grid, np.random.default_rng(0)
@@ -27,7 +29,7 @@ def fill_cache(state: Any, model: nl.Model) -> None:
 
 def main(path: str) -> None:
     import napari
-    from qtpy.QtWidgets import QApplication
+    from qtpy.QtCore import QEventLoop, QTimer
 
     from napari_lymphoma.viewer.plugin.assembly import plugin_for
     from napari_lymphoma.viewer.plugin.launch import open_docks
@@ -39,20 +41,32 @@ def main(path: str) -> None:
     plugin = plugin_for(viewer)
     workspace = plugin.workspace
 
-    def stalls(action: Callable[[], object], limit: float = 900) -> dict[str, int]:
-        gaps, start = [], time.perf_counter()
-        last = start
-        action()
-        while (workspace.jobs.busy and last - start < limit) or last - start < 1:
-            QApplication.processEvents()
-            time.sleep(0.002)
-            gaps.append(time.perf_counter() - last)
-            last += gaps[-1]
-        ms = np.array(gaps) * 1000
+    drawing = [0.0]
+    """The time that napari has spent in drawing its canvas, which here is done in software."""
+    draws = viewer.window._qt_viewer.canvas.events.draw
+    draws.connect(lambda event: drawing.append(drawing.pop() - time.perf_counter()), position="first")
+    draws.connect(lambda event: drawing.append(drawing.pop() + time.perf_counter()), position="last")
+
+    def stalls(action: Callable[[], object], limit: float = 900) -> dict[str, float]:
+        """In a real event loop. Without one, napari's busy sign is never removed, and redraws the window."""
+        ticks, loop, timer = [(time.perf_counter(), drawing[0])], QEventLoop(), QTimer(interval=TICK_MS)
+
+        def tick() -> None:
+            ticks.append((time.perf_counter(), drawing[0]))
+            if ticks[-1][0] - ticks[0][0] >= (limit if workspace.jobs.busy else 1):
+                loop.quit()
+
+        timer.timeout.connect(tick)
+        QTimer.singleShot(0, action)
+        timer.start()
+        loop.exec()
+        timer.stop()
+        whole, of_drawing = np.diff(ticks, axis=0).T * 1000
         return {
-            "seconds": round(last - start),
-            "longest ms": round(ms.max()),
-            "over 100 ms": int((ms > 100).sum()),
+            "seconds": round(whole.sum() / 1000, 1),
+            "longest ms": round(whole.max()),
+            "longest ms, less napari's drawing": round((whole - of_drawing).max()),
+            "of those, over 100 ms": int((whole - of_drawing > 100).sum()),
         }
 
     stalls(lambda: viewer.open(path, plugin="napari-lymphoma"))
@@ -67,6 +81,7 @@ def main(path: str) -> None:
     stalls(analyse.start.click)
     other = replace(model, card=model.card.model_copy(update={"identity": "0" * 32}))
     state.project.models.add(other)
+    stalls(workspace.catalogue.refresh)
     found["recolouring"] = stalls(lambda: workspace.models.choose(other.card.identity, state))
     docks["Explore"].parent().raise_()
     found["t-SNE"] = stalls(explore.cloud.plot.click)

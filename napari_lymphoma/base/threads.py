@@ -55,6 +55,7 @@ class _OneBlasThread:
             self._libraries = self._libraries or threadpoolctl.ThreadpoolController()
             if not self._users:
                 self._limit = self._libraries.limit(limits=1, user_api="blas")
+                self._let_go()
             self._users += 1
         try:
             yield
@@ -63,6 +64,12 @@ class _OneBlasThread:
                 self._users -= 1
                 if not self._users:
                     self._limit.restore_original_limits()
+                    self._let_go()
+
+    def _let_go(self) -> None:
+        """threadpoolctl ignores all other threads until the one that last set a limit leaves a `with`."""
+        with self._libraries.select(user_api="blas").limit():
+            pass
 
 
 one_blas_thread = _OneBlasThread()

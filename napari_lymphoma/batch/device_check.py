@@ -58,7 +58,7 @@ def _timed(work: Callable[[], np.ndarray], tiles: int) -> Outcome:
 
 def _analysis(pixels: np.ndarray, device: str) -> Outcome:
     repeats = REPEATS_FOR_SPEED["cpu" if device == "cpu" else "gpu"]
-    slide = Slide.from_array(np.tile(pixels, (repeats, repeats, 1)))
+    slide = Slide.from_array(np.tile(pixels, (repeats, repeats, 1))).with_mpp(0.5)
     everywhere = Tissue(np.ones((SIDE * repeats,) * 2, np.uint8), TILE)
 
     def work() -> np.ndarray:

@@ -8,8 +8,7 @@ import numpy as np
 class Graph:
     """Runs on the calling thread alone: one batch a core beats all cores on one batch."""
 
-    def __init__(self, data: bytes, quicker: bytes | None = None) -> None:
-        """`data` is what is stored. `quicker` is the same function, which is run in its place."""
+    def __init__(self, data: bytes) -> None:
         import onnxruntime
 
         # The builds that are part of Windows ignore the switch that `base.privacy` sets.
@@ -18,7 +17,7 @@ class Graph:
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
         self.data = data
-        self._session = onnxruntime.InferenceSession(quicker or data, options, ["CPUExecutionProvider"])
+        self._session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
         self._input = self._session.get_inputs()[0].name
         self._output = self._session.get_outputs()[-1].name
 

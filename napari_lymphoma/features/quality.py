@@ -1,5 +1,6 @@
 """Which tiles are spoilt, and which are fat: their measures, judged against their own slide."""
 
+import hashlib
 from typing import NamedTuple, Self
 
 import cv2
@@ -8,7 +9,7 @@ import numpy as np
 from napari_lymphoma.base.schema import Record
 from napari_lymphoma.features.measures import INK_TINT, Measures, optical_density
 from napari_lymphoma.slides.background import Rgb, Survey, disc, survey
-from napari_lymphoma.slides.slide import Slide
+from napari_lymphoma.slides.slide import Slide, from_overview
 from napari_lymphoma.slides.tissue import Tissue
 
 # Results store indices into this, so it only grows. "tissue edge" is found in old results only.
@@ -32,7 +33,11 @@ class Reference(NamedTuple):
 
 
 def slide_reference(slide: Slide, tissue: Tissue) -> Reference:
-    view = survey(slide)
+    key = "reference", hashlib.sha256(tissue.mask.tobytes()).digest(), tissue.step
+    return from_overview(slide, key, lambda: _reference(survey(slide), tissue))
+
+
+def _reference(view: Survey, tissue: Tissue) -> Reference:
     glass = optical_density(np.array(view.glass or (255, 255, 255)))
     return Reference(
         tuple(glass.tolist()), tuple(_dense_tissue(view, tissue, glass).tolist()), bool(view.border.any())

@@ -14,6 +14,7 @@ from napari_lymphoma.features.graphs import Graph
 from napari_lymphoma.models.mlp import Mlp, MlpSettings
 from napari_lymphoma.models.platt import PLATT_FOLDS, fit_with_platt_scaling
 from napari_lymphoma.models.recipe import ClassifierSpec
+from napari_lymphoma.models.stump_graph import boosted_stumps
 from napari_lymphoma.models.svm_graph import with_matrix_kernel
 
 FORESTS = ("random_forest", "extra_trees")
@@ -47,11 +48,7 @@ class Classifier:
         return probabilities.clip(0, 1)
 
     def as_onnx(self) -> Self:
-        return replace(self, fitted=classifier_graph(_to_onnx(self.fitted)))
-
-
-def classifier_graph(data: bytes) -> Graph:
-    return Graph(data, with_matrix_kernel(data))
+        return replace(self, fitted=Graph(_to_onnx(self.fitted)))
 
 
 def _xgboost() -> Any:
@@ -92,6 +89,8 @@ def thinned(spec: ClassifierSpec) -> ClassifierSpec:
 def _to_onnx(fitted: Any) -> bytes:
     if isinstance(fitted, Mlp):
         return fitted.to_onnx()
+    if type(fitted).__name__ == "AdaBoostClassifier":
+        return boosted_stumps(fitted)
     shape = [None, fitted.n_features_in_]
     if type(fitted).__name__ == "XGBClassifier":
         onnxmltools = from_extra("onnxmltools", "xgboost", "The XGBoost classifier")
@@ -103,7 +102,7 @@ def _to_onnx(fitted: Any) -> bytes:
     options, opsets = {id(fitted): {"zipmap": False}}, {"": 17, "ai.onnx.ml": 3}
     with warnings.catch_warnings(action="ignore"):  # skl2onnx reads every attribute, used or not.
         graph = skl2onnx.convert_sklearn(fitted, "classifier", inputs, options=options, target_opset=opsets)
-    return bytes(graph.SerializeToString())
+    return with_matrix_kernel(graph.SerializeToString())
 
 
 def _fit(kind: str, params: dict[str, Any], examples: Examples, progress: Progress) -> Any:

@@ -14,13 +14,14 @@ from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.schema import Record
 from napari_lymphoma.features.encoder import Encoder
 from napari_lymphoma.features.extractor import Extractor
+from napari_lymphoma.features.graphs import Graph
 from napari_lymphoma.features.quality import QualityLimits
 from napari_lymphoma.models import migration
 from napari_lymphoma.models.bag_model import BagModel
 from napari_lymphoma.models.calibration import Calibration
 from napari_lymphoma.models.card import Card
 from napari_lymphoma.models.casebook import Casebook
-from napari_lymphoma.models.classifiers import Classifier, classifier_graph
+from napari_lymphoma.models.classifiers import Classifier
 from napari_lymphoma.models.container import (
     FORMAT_VERSION,
     INDEX,
@@ -160,7 +161,7 @@ def _read_model(archive: zipfile.ZipFile, index: Index) -> Model:
         return tuple(array for _, array in sorted(arrays(name).items()))
 
     def classifier(name: str) -> Classifier:
-        return Classifier(classifier_graph(read_entry(archive, name)), np.arange(count), count)
+        return Classifier(Graph(read_entry(archive, name)), np.arange(count), count)
 
     def encoder(number: int) -> Encoder:
         weights = read_entry(archive, f"encoders/{number}.safetensors")

@@ -18,9 +18,7 @@ def _pair_weights(settings: dict[str, Any]) -> np.ndarray:
 
 
 def with_matrix_kernel(data: bytes) -> bytes:
-    """The same function, ten times as quick. Any graph without a radial kernel is returned as it is."""
-    if b"SVMClassifier" not in data:
-        return data
+    """The same function, several times as quick. Any graph without a radial kernel is returned as it is."""
     from onnx import helper, load_from_string, numpy_helper
 
     model = load_from_string(data)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from napari_lymphoma.base.progress import Progress, silent
-from napari_lymphoma.slides.slide import Slide
+from napari_lymphoma.slides.slide import Slide, from_overview
 
 Rgb = tuple[float, float, float]
 
@@ -62,6 +62,10 @@ def unlit(brightest: np.ndarray) -> np.ndarray:
 
 
 def survey(slide: Slide, progress: Progress = silent) -> Survey:
+    return from_overview(slide, "survey", lambda: _surveyed(slide, progress))
+
+
+def _surveyed(slide: Slide, progress: Progress) -> Survey:
     overview = slide.overview(progress)
     factor = math.ceil(FINEST_STEP / slide.overview_step)
     pad_y, pad_x = (-side % factor for side in overview.shape[:2])

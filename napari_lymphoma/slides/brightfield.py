@@ -7,12 +7,14 @@ from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Progress, silent
 from napari_lymphoma.slides.background import BLACK, channel_range, survey
 from napari_lymphoma.slides.picture_source import GREY
-from napari_lymphoma.slides.slide import Slide
+from napari_lymphoma.slides.slide import Slide, from_overview
 
 
 def check_brightfield(slide: Slide, progress: Progress = silent) -> None:
     """Raise a `LymphomaError` that names the cause, unless the slide is colour brightfield."""
-    problem = slide.description.problem or _pixel_problem(slide, progress)
+    problem = slide.description.problem or from_overview(
+        slide, "problem", lambda: _pixel_problem(slide, progress)
+    )
     if problem:
         raise LymphomaError(f"{slide.name} {problem}.")
 

@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from napari_lymphoma.slides.slide import Slide
+from napari_lymphoma.slides.slide import Slide, from_overview
 from napari_lymphoma.slides.spots import CODE_BITS, MARGIN, find_spots
 
 SPOTS = 128
@@ -53,7 +53,10 @@ MOST_UNEXPLAINED = 0.15
 
 def fingerprint(slide: Slide) -> np.ndarray:
     """`FINGERPRINT_BYTES` bytes. An image without texture has no spots, and matches nothing."""
-    pixels = slide.overview()
+    return from_overview(slide, "fingerprint", lambda: _fingerprint(slide.overview()))
+
+
+def _fingerprint(pixels: np.ndarray) -> np.ndarray:
     spots = find_spots(pixels, SPOTS)
     record = np.zeros(1, RECORD)
     record["height"], record["width"] = pixels.shape[:2]

@@ -3,9 +3,10 @@
 import hashlib
 import math
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import cv2
 import numpy as np
@@ -21,6 +22,7 @@ OVERVIEW_SIDE = 2048
 LARGEST_CAMERA_IMAGE = 8192
 LEVEL_TOLERANCE = 1.02
 MPP_AT_1X = 10.0
+Derived = TypeVar("Derived")
 
 
 def content_identity(path: Path, given: str | None = None) -> tuple[str, str]:
@@ -50,6 +52,7 @@ def resized(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
 class _Overview:
     pixels: np.ndarray | None = None
     lock: threading.Lock = field(default_factory=threading.Lock)
+    derived: dict[object, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -362,3 +365,11 @@ class Slide:
         return read_shrunk(
             self.read, (0, 0), step, (width, height), (8 * rows, rows), "Reading the overview", progress
         )
+
+
+def from_overview(slide: Slide, key: object, derive: Callable[[], Derived]) -> Derived:
+    """Worked out once for an open slide at its pixel size. It is shared, so it must not be changed."""
+    known = slide._overview.derived
+    if (key, slide.scale) not in known:
+        known[key, slide.scale] = derive()
+    return known[key, slide.scale]

@@ -1,6 +1,7 @@
 """TIFF of any layout, decoded one stored tile or strip at a time."""
 
 import math
+import os
 import threading
 import weakref
 from functools import lru_cache
@@ -65,6 +66,8 @@ class _Level:
         self._decoder = page.decode
 
     def _bytes(self, page: Any, offset: int, count: int) -> bytes:
+        if hasattr(os, "pread"):  # It needs no lock, behind which many threads would queue. Windows lacks it.
+            return os.pread(page.parent.filehandle.fileno(), count, offset)
         with self._lock:
             page.parent.filehandle.seek(offset)
             return bytes(page.parent.filehandle.read(count))

@@ -8,7 +8,7 @@ import numpy as np
 from napari_lymphoma.base.progress import Progress, silent
 from napari_lymphoma.slides.background import BLACK, Rgb, Survey, channel_range, survey
 from napari_lymphoma.slides.brightfield import check_brightfield
-from napari_lymphoma.slides.slide import Slide
+from napari_lymphoma.slides.slide import Slide, from_overview
 
 __all__ = ["Tissue", "check_brightfield", "extended", "find_tissue"]
 
@@ -41,7 +41,11 @@ class Tissue:
 
 def find_tissue(slide: Slide, progress: Progress = silent) -> Tissue:
     """Everything that is not the slide's own glass or a dark border. Fat is tissue."""
-    view = survey(slide, progress)
+    found = from_overview(slide, "tissue", lambda: _found(survey(slide, progress)))
+    return Tissue(found.mask.copy(), found.step)  # The caller may paint on it.
+
+
+def _found(view: Survey) -> Tissue:
     lit = _lit_field(view)
     if view.glass is None:
         return Tissue(lit, view.step)

@@ -42,6 +42,8 @@ LARGEST_PREVIEW = 1024
 CHECKED_EVERY = 32
 """Tiles, between the times that a quick run asks whether it may stop."""
 UPDATE_SECONDS = 0.5
+CACHED_UPDATE_SECONDS = 2.0
+"""Recolouring takes seconds at most, and drawing the map would be much of them."""
 # A tile with less tissue than this is at the edge.
 INLAND = 0.9
 LEAST_WITHIN = 0.5
@@ -272,6 +274,7 @@ def classify_tiles(
             closing(map_ahead(partial(_classified, model, plan), blocks, threads))
         )
         due, has_answered = 0.0, False
+        pause = CACHED_UPDATE_SECONDS if plan.side == CACHED_BLOCK else UPDATE_SECONDS
         for rows, parts in classified:
             gathered.add(rows, parts)
             is_sampling = gathered.count <= sample_size
@@ -279,7 +282,7 @@ def classify_tiles(
                 drawn = order.drawn(gathered.is_done)
                 if time.monotonic() >= due or drawn is not None:
                     on_update(gathered.so_far(drawn))
-                    due, has_answered = time.monotonic() + UPDATE_SECONDS, drawn is not None
+                    due, has_answered = time.monotonic() + pause, drawn is not None
             progress(Step("Analysing", gathered.count, total))
             if (
                 quick

@@ -44,7 +44,7 @@ def _summed_up(result: TileMap, state: SlideState) -> TileMap:
 
 
 class Analysing:
-    started = Signal()
+    starting = Signal()
 
     def __init__(self, workspace: Workspace, focus: Focus = lambda: None) -> None:
         self._slides, self._models, self._catalogue = workspace.slides, workspace.models, workspace.catalogue
@@ -196,9 +196,9 @@ class Analysing:
                 if state.entry.answer(wanted):
                     self.show_whole(state)
 
+        self.starting.emit()
         self.task(state).start(work, done, stopped)
         state.is_busy, self._running[state] = True, wanted
-        self.started.emit()
         self._restore()
 
     def _end(self, state: SlideState) -> None:

@@ -13,7 +13,7 @@ class Analyse:
     def __init__(self, workspace: Workspace, canvas: Canvas) -> None:
         self.analysing = Analysing(workspace, focus=lambda: canvas.camera.view)
         self.map = MapLayer(workspace, canvas)
-        self.analysing.started.connect(self.map.reveal)
+        self.analysing.starting.connect(self.map.reveal)
         self.masking = Masking(workspace, canvas)
         self.exclusions = Exclusions(workspace, canvas)
         self.exporting = Exporting(workspace)

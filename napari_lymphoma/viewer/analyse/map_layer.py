@@ -3,11 +3,13 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
 from psygnal import Signal
 
 from napari_lymphoma.viewer.analyse.analysing import Analysing
 from napari_lymphoma.viewer.canvas import layers
 from napari_lymphoma.viewer.canvas.canvas import Canvas
+from napari_lymphoma.viewer.canvas.qt_window import prepare_letters
 from napari_lymphoma.viewer.state.slides import SlideState
 from napari_lymphoma.viewer.state.workspace import Workspace
 
@@ -21,6 +23,9 @@ class MapLayer:
         self._class: str | None = None
         self._drawn: object = None
         self._drawn_for: object = None
+        self._viewer = canvas.viewer
+        self._models.changed.connect(self._prepare_caution)
+        self._slides.active_changed.connect(self._prepare_caution)
         self._slides.result_changed.connect(self.draw)
         workspace.catalogue.classes_changed.connect(self.draw)
 
@@ -32,6 +37,10 @@ class MapLayer:
             return None if result.attention is None else self._class
         return self._class if result and self._class in result.classes else None
 
+    def _prepare_caution(self) -> None:
+        if self._models.model and self._slides.active:
+            prepare_letters(self._viewer, self._models.model.card.caution)
+
     def show_class(self, name: str | None) -> None:
         self._class = name
         self._overlays.set_visible(layers.MAP, True)
@@ -39,6 +48,10 @@ class MapLayer:
         self.changed.emit()
 
     def reveal(self) -> None:
+        """As an analysis starts. napari is slow to make a layer, and slower once every core is busy."""
+        if (state := self._slides.active) and not self._overlays.get(layers.MAP):
+            place = layers.placed((0, 0), (1, 1), layers.display_mpp(state.slide))
+            self._overlays.show(layers.rgba_layer(np.zeros((1, 1, 4), np.uint8), layers.MAP, place))
         if not self._overlays.is_visible(layers.GRADCAM):  # It would be taken for heat.
             self._overlays.set_visible(layers.MAP, True)
         self.draw()

@@ -9,6 +9,7 @@ from psygnal import Signal
 from napari_lymphoma.analysis.pictures import Overlay
 from napari_lymphoma.viewer.canvas.layers import OVERLAY, ROLE, ROLES, WINDOW, LayerData
 from napari_lymphoma.viewer.canvas.pinning import Pins
+from napari_lymphoma.viewer.canvas.qt_window import keeping_selection
 from napari_lymphoma.viewer.state.stage import Stage
 
 
@@ -50,11 +51,11 @@ class Overlays:
         data, options, kind = layer_data
         role, stack = options["name"], self._viewer.layers
         marks = {"metadata": {ROLE: role, WINDOW: id(self._viewer)}}
-        layer, selected = Layer.create(data, options | marks, kind), list(stack.selection)
+        layer = Layer.create(data, options | marks, kind)
         above = [self._layers[other] for other in ROLES[ROLES.index(role) :] if other in self._layers]
         self._layers[role] = layer
-        stack.insert(min(map(stack.index, above), default=len(stack)), layer)
-        stack.selection = selected  # So that the tool in the user's hand stays there.
+        with keeping_selection(self._viewer):  # So that the tool in the user's hand stays there.
+            stack.insert(min(map(stack.index, above), default=len(stack)), layer)
         if role in self.aside:
             self._to_come_back.append(layer)
             layer.visible = False

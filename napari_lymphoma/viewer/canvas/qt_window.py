@@ -1,9 +1,12 @@
 """What the plugin needs of napari's Qt window, which has no public way to it. A viewer may have none."""
 
+from collections.abc import Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QWidget
 
 from napari_lymphoma.slides.source import Box
@@ -104,3 +107,23 @@ def make_context_current(viewer: Any) -> None:
     is current, and a layer that was added but not yet drawn crashes the next frame."""
     if canvas := gl_canvas(viewer):
         canvas.makeCurrent()
+
+
+def prepare_letters(viewer: Any, text: str) -> None:
+    """Have the canvas's font drawn a letter at a time. A sentence at once stops the window for 0.2 s."""
+    if main_window(viewer) is None or not text:
+        return
+    about, letters = viewer.window._qt_viewer.canvas.font_info(), set(text)
+    font, timer = about.font_manager.get_font(about.face), QTimer(main_window(viewer), interval=1)
+    timer.timeout.connect(lambda: font[letters.pop()] if letters else (timer.stop(), timer.deleteLater()))
+    timer.start()
+
+
+@contextmanager
+def keeping_selection(viewer: Any) -> Iterator[None]:
+    """For inserting a layer. Selecting it and going back takes as long as making it."""
+    viewer.layers._activate_on_insert = False
+    try:
+        yield
+    finally:
+        viewer.layers._activate_on_insert = True

@@ -20,7 +20,7 @@ from napari_lymphoma.features.devices import take_notes
 from napari_lymphoma.viewer.state.messages import Messages
 from napari_lymphoma.viewer.state.workers import Pool, post
 
-REPORT_SECONDS = 0.25
+REPORT_SECONDS = 0.5
 PAUSE_SECONDS = 0.2
 POLL_SECONDS = 0.02
 MOST_THREADS = 64

@@ -9,8 +9,9 @@ from functools import cache
 from qtpy.QtCore import QCoreApplication, QTimer
 
 COLLECT_MS = 400
-# A full collection stops the window for a moment, so it is made rarer than Python would have it.
+# A full collection stops the window, so it is made rarer than Python would have it, and short jobs have none.
 FULL_COLLECTION_DELAY = 3
+LONG_JOB_TICKS = 10
 
 
 def keep_triton_out() -> None:
@@ -36,7 +37,7 @@ class GarbageGuard:
     """
 
     def __init__(self) -> None:
-        self._holds, self._was_enabled = 0, True
+        self._holds, self._was_enabled, self._ticks = 0, True, 0
         self._timer = QTimer(QCoreApplication.instance(), interval=COLLECT_MS)
         self._timer.timeout.connect(self._collect)
 
@@ -44,6 +45,7 @@ class GarbageGuard:
         self._holds += 1
         if not self._timer.isActive():
             self._was_enabled = gc.isenabled()
+            self._ticks = 0
             gc.disable()
             gc.callbacks.append(_hide_garbage_from_workers)
             self._timer.start()
@@ -53,12 +55,19 @@ class GarbageGuard:
         self._holds -= 1
 
     def _collect(self) -> None:
+        self._ticks += 1
+        if self._ticks == LONG_JOB_TICKS:
+            # Going through all of napari's objects takes 0.15 s, so older garbage waits for the job's end.
+            gc.freeze()
         if self._was_enabled:
             _, middle, old = gc.get_count()
             _, middle_limit, old_limit = gc.get_threshold()
-            gc.collect(2 if old > FULL_COLLECTION_DELAY * old_limit else int(middle > middle_limit))
+            is_due = old > FULL_COLLECTION_DELAY * old_limit and self._ticks > LONG_JOB_TICKS
+            gc.collect(2 if is_due else int(middle > middle_limit))
         if not self._holds:
             self._timer.stop()
+            if self._ticks >= LONG_JOB_TICKS:
+                gc.unfreeze()
             gc.callbacks.remove(_hide_garbage_from_workers)
             if self._was_enabled:
                 gc.enable()
