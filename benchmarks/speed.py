@@ -41,27 +41,26 @@ def main() -> None:
     options = parser.parse_args()
     work, device, fields = options.work, options.device, sorted(options.data.glob("*/*.jpg"))
     work.mkdir(parents=True, exist_ok=True)
-    small, large = (
-        write_mosaic(work / f"{side}.tif", fields, island(side, len(fields)))
-        for side in (options.side, round(options.side * 10**0.5))
-    )
-    flat = write_mosaic(work / "flat.tif", fields, island(3, len(fields), margin=25), steps=(1,))
+    small = write_mosaic(work / "small.tif", fields, island(options.side, len(fields)))
+
+    def report(name: str, job: str, slide: Path, model: str | Path = "default") -> None:
+        print(f"{name}: {measured('speed_ours.py', job, slide, model, device)}", flush=True)
+
+    report("default model", "pipeline", small)
+    report("its encoder alone", "encoder", small)
+    report("plain OpenSlide + DataLoader loop", "plain", small)
+    if device != "cpu":  # The rest is about memory and the window, and would need slides of many gigabytes.
+        return
     resnet34 = work / "resnet34.lymphoma"
     if not resnet34.exists():
         encoders = [{"kind": "timm", "name": "resnet34.a1_in1k", "components": 50}]
-        recipe = nl.make_recipe("resnet34", base="default", encoders=encoders)
-        nl.save_model(nl.train(nl.read_data(options.data)[::16], recipe, device=device), resnet34)
-
-    runs = {
-        "default model": ("speed_ours.py", "pipeline", small, "default", device),
-        "its encoder alone": ("speed_ours.py", "encoder", small, "default", device),
-        "plain OpenSlide + DataLoader loop": ("speed_ours.py", "plain", small, "default", device),
-        "ResNet-34": ("speed_ours.py", "pipeline", small, resnet34, device),
-        "40,000 px, one level": ("speed_ours.py", "pipeline", flat, "default", device),
-        "ten times the tissue": ("speed_ours.py", "pipeline", large, "default", device),
-    }
-    for name, run in runs.items():
-        print(f"{name}: {measured(*run)}", flush=True)
+        recipe = nl.make_recipe("resnet34", base="default", encoders=encoders, learner="tiles")
+        nl.save_model(nl.train(nl.read_data(options.data)[::16], recipe), resnet34)
+    report("ResNet-34", "pipeline", small, resnet34)
+    flat = write_mosaic(work / "flat.tif", fields, island(3, len(fields), margin=25), steps=(1,))
+    report("40,000 px, one level", "pipeline", flat)
+    large = write_mosaic(work / "large.tif", fields, island(round(options.side * 10**0.5), len(fields)))
+    report("ten times the tissue", "pipeline", large)
     if options.wsinfer:
         print(
             f"WSInfer, ResNet-34: {measured('speed_wsinfer.py', small, python=options.wsinfer)}", flush=True

@@ -28,21 +28,23 @@ def tissue_boxes(slide: nl.Slide, model: nl.Model) -> np.ndarray:
 
 def pipeline(path: str, model: nl.Model, device: str) -> dict[str, Any]:
     model.extractor.encode(BLANK, device, workload=10**6)
-    updates, memory = [], [0]
+    updates, answers, memory = [], [], [0]
 
     def watch() -> None:
         while True:
             memory[0] = max(memory[0], psutil.Process().memory_info().rss)
             time.sleep(0.05)
 
+    def on_update(so_far: nl.TileMap) -> None:
+        updates.append(time.perf_counter())
+        answers.extend(updates[-1:] if so_far.findings.sample else [])
+
     threading.Thread(target=watch, daemon=True).start()
     opened = time.perf_counter()
     slide = nl.open_slide(path)
     tissue = find_tissue(slide)
     pressed = time.perf_counter()
-    result = nl.analyse(
-        slide, model, tissue=tissue, device=device, on_update=lambda _: updates.append(time.perf_counter())
-    )
+    result = nl.analyse(slide, model, tissue=tissue, device=device, on_update=on_update)
     analysed = time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:
         nl.write_result(slide, model, result, folder)
@@ -55,6 +57,7 @@ def pipeline(path: str, model: nl.Model, device: str) -> dict[str, Any]:
         "tiles a second": round(len(result) / (analysed - opened), 1),
         "tiles a second, with all files written": round(len(result) / (written - opened), 1),
         "first tiles after Analyse, s": round(updates[0] - pressed, 2),
+        "first answer, s": round(answers[0] - pressed, 2) if answers else None,
         "from the cache, times faster": round((analysed - pressed) / (time.perf_counter() - written), 1),
         "peak MB": memory[0] >> 20,
     }

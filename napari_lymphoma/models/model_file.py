@@ -12,6 +12,7 @@ from pydantic import PositiveFloat
 
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.schema import Record
+from napari_lymphoma.base.threads import map_ahead
 from napari_lymphoma.features.encoder import Encoder
 from napari_lymphoma.features.extractor import Extractor
 from napari_lymphoma.features.graphs import Graph
@@ -172,7 +173,9 @@ def _read_model(archive: zipfile.ZipFile, index: Index) -> Model:
     projection = Projection(**arrays("projection.safetensors"))
     ensemble: Ensemble | BagModel
     if index.card.learner == "tiles":
-        members = tuple(classifier(f"classifiers/{n}.onnx") for n in range(len(recipe.classifiers)))
+        members = tuple(
+            map_ahead(classifier, (f"classifiers/{n}.onnx" for n in range(len(recipe.classifiers))))
+        )
         combiner = classifier("combiner.onnx") if "combiner.onnx" in names else None
         ensemble = Ensemble(projection, recipe.classifiers, members, combiner)
     else:

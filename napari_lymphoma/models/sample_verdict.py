@@ -6,13 +6,15 @@ import numpy as np
 
 from napari_lymphoma.models.calibration import EXCLUDED, UNCERTAIN, UNFAMILIAR, Calibration
 from napari_lymphoma.models.pooling import DISAGREEING, Pool, tile_shares
-from napari_lymphoma.models.verdict import MIXED_SHARE, SlideTiles, Verdict, judge_case, pool_slide
+from napari_lymphoma.models.verdict import MIXING_REGIONS, SlideTiles, Verdict, judge_case, pool_slide
 
 TOLERANCE = 0.03
 """A sample is settled once the whole slide's probabilities lie this near to its own."""
 # In standard errors. Stopping takes more than the 95% that is shown, since it is tried many times.
 SHOWN, TO_STOP = 1.96, 2.8
-FEWEST_TO_STOP, FEWEST_VOTING = 256, 64
+TO_TAKE_SIDES = 4.0
+"""On whether most of the tissue is unfamiliar, where a mistake changes the whole answer."""
+FEWEST_TO_STOP, FEWEST_VOTING = 320, 64
 NUDGE = 1e-4
 
 
@@ -21,6 +23,8 @@ class SampleVerdict(NamedTuple):
     intervals: np.ndarray | None
     """Class x 2: 95% limits of the probabilities that all of the tiles would give."""
     is_settled: bool
+    is_withheld: bool = False
+    """The sample would be named if it were the slide, but the slide might not be."""
 
 
 def _standard_errors(terms: np.ndarray, seen: float) -> np.ndarray:
@@ -75,7 +79,7 @@ def judge_sample(
     counting = tiles.areas * (is_voting | is_unfamiliar)
     unfamiliar, doubt = _mean_and_error(is_unfamiliar, counting / counting.sum(), seen)
     is_enough = len(is_voting) >= FEWEST_TO_STOP and np.count_nonzero(counting) >= FEWEST_VOTING
-    is_settled = bool(is_enough and abs(unfamiliar - 0.5) > TO_STOP * doubt)
+    is_settled = bool(is_enough and abs(unfamiliar - 0.5) > TO_TAKE_SIDES * doubt)
     found = pool_slide(tiles._replace(areas=tiles.areas / seen, positions=None))
     if isinstance(found, int):
         return SampleVerdict(Verdict(found), None, is_settled)
@@ -86,12 +90,15 @@ def judge_sample(
     shares[is_voting] = tile_shares(voting.areas, voting.attention)
     errors = _probability_errors(calibration, pool, tiles, shares, seen)
     intervals = (verdict.probabilities[:, None] + np.outer(errors, (-SHOWN, SHOWN))).clip(0, 1)
+    is_withheld = False
     if verdict.call >= 0:
         disagrees = np.delete(tiles.probabilities, verdict.call, axis=1).max(1) >= DISAGREEING
         disagreeing, doubt = _mean_and_error(disagrees, shares, seen)
+        # A sample cannot tell scattered mistakes from the small regions that make a slide mixed.
+        could_be_mixed = disagreeing + SHOWN * doubt >= MIXING_REGIONS
         is_sure = intervals[verdict.call, 0] >= calibration.slide.thresholds[verdict.call]
-        if not is_sure or disagreeing + SHOWN * doubt >= MIXED_SHARE:
-            verdict = verdict._replace(call=UNCERTAIN)
+        is_withheld = bool(could_be_mixed or not is_sure or tiles.attention is not None)
     # Attention can rest on one small focus, so no sample settles it.
     is_settled &= tiles.attention is None and bool(TO_STOP * errors.max() <= TOLERANCE)
-    return SampleVerdict(verdict, intervals, is_settled)
+    verdict = verdict._replace(call=UNCERTAIN) if is_withheld else verdict
+    return SampleVerdict(verdict, intervals, is_settled, is_withheld)

@@ -273,3 +273,23 @@ def test_a_cluster_that_loses_a_worker(slides, drawn_model_file, tmp_path, monke
     monkeypatch.setenv("NAPARI_LYMPHOMA_HOME", str(tmp_path / "no cache"))
     nl.predict([slides], tmp_path / "single", drawn_model_file)
     assert tables(tmp_path / "cluster") == tables(tmp_path / "single")
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
+def test_losing_the_scheduler(slides, drawn_model_file, tmp_path):
+    import distributed
+
+    local = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+    }
+    with ThreadPoolExecutor(1) as pool:
+        with distributed.LocalCluster(n_workers=0, **local) as cluster:
+            address = cluster.scheduler_address
+            run = pool.submit(nl.predict, [slides], tmp_path / "out", drawn_model_file, scheduler=address)
+            while not run.done() and len(cluster.scheduler.tasks) < 3:
+                time.sleep(0.01)
+        with pytest.raises(nl.LymphomaError, match="scheduler at .* was lost after 0 of"):
+            run.result(100)

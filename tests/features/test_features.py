@@ -1,3 +1,5 @@
+import json
+
 import cv2
 import numpy as np
 import pytest
@@ -7,11 +9,12 @@ from helpers import patchwork
 import napari_lymphoma as nl
 from napari_lymphoma.base.progress import silent
 from napari_lymphoma.features import cells, colour, foundation
+from napari_lymphoma.features import encoder as encoder_module
 from napari_lymphoma.features.encoder import Encoder
 from napari_lymphoma.features.graphs import Graph
 from napari_lymphoma.features.handcrafted import handcrafted
 from napari_lymphoma.features.runner import Runner
-from napari_lymphoma.features.specs import TimmSpec
+from napari_lymphoma.features.specs import FoundationSpec, TimmSpec
 from napari_lymphoma.features.unet import train_unet
 
 
@@ -91,6 +94,49 @@ def test_weights_while_offline(monkeypatch, tmp_path):
         Encoder.pretrained(TimmSpec(name="resnet10t.c3_in1k"), 224, silent)
     with pytest.raises(nl.LymphomaError, match="Cannot download owkin/phikon"):
         foundation.fetch("owkin/phikon")
+
+
+@pytest.mark.parametrize("download", ["snapshot_download", "hf_hub_download"])
+def test_a_download_that_breaks_off(download, monkeypatch, tmp_path):
+    import huggingface_hub
+
+    def breaking(*given, **options):
+        raise RuntimeError("CAS service error")  # From the storage library. It is no OSError.
+
+    monkeypatch.setattr(huggingface_hub, download, breaking)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    spec = TimmSpec(name="resnet10t.c3_in1k") if "hf" in download else FoundationSpec(name="histai/hibou-b")
+    said = []
+    with pytest.raises(nl.LymphomaError, match="Cannot download .*RuntimeError.*check the connection"):
+        Encoder.pretrained(spec, 224, lambda step: said.append(step.stage))
+    assert ("gated" in said[0]) == ("hibou" in spec.name)
+
+
+def test_a_foundation_model_is_known_by_its_files(tmp_path, monkeypatch):
+    import transformers
+
+    sizes = {"hidden_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2, "patch_size": 14}
+
+    def save_weights():
+        transformers.Dinov2Model(transformers.Dinov2Config(**sizes)).save_pretrained(tmp_path)
+        config = json.loads((tmp_path / "config.json").read_text())
+        (tmp_path / "config.json").write_text(
+            json.dumps(config | {"attn_implementation": "some-one/a-kernel"})
+        )
+
+    save_weights()
+    monkeypatch.setattr(transformers.integrations.hub_kernels, "get_kernel", pytest.fail)
+    spec = FoundationSpec(name="facebook/dinov2-small", weights=str(tmp_path))
+    new = Encoder.pretrained(spec, 224, silent)
+    released = Encoder(new.spec, 224, encoder_module._parameter_checksum(new.network()))
+    assert not released.network().backbone.use_kernels
+    # As after an upgrade that renames or joins the parameters.
+    monkeypatch.setattr(encoder_module, "_parameter_checksum", lambda network: b"another")
+    assert new.network() and released.network()
+    save_weights()
+    for stale in (new, released):
+        with pytest.raises(nl.LymphomaError, match="not the one this model was trained on"):
+            stale.network()
 
 
 @pytest.mark.slow

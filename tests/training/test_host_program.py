@@ -1,6 +1,7 @@
 """Inside someone else's napari or notebook, a job leaves the settings of the process as they were."""
 
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -117,3 +118,18 @@ def test_an_mlp_is_the_same_though_the_host_draws_random_numbers_meanwhile():
 
     for alone, disturbed in zip(fitted(silent), fitted(lambda step: torch.rand(1)), strict=True):
         assert np.array_equal(alone, disturbed)
+
+
+def test_blas_is_limited_whichever_thread_had_the_last_job():
+    code = """
+import numpy, threadpoolctl
+from concurrent.futures import ThreadPoolExecutor
+from napari_lymphoma.base.threads import one_blas_thread
+threads = lambda: threadpoolctl.threadpool_info()[0]["num_threads"]
+before, pools = threads(), [ThreadPoolExecutor(1) for _ in range(2)]
+print([pool.submit(one_blas_thread()(threads)).result() for pool in pools], threads() == before)
+"""
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], env=environment, text=True) == "[1, 1] True\n"
+    )

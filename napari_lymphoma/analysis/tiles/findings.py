@@ -37,6 +37,8 @@ class Sampled(NamedTuple):
     intervals: np.ndarray | None
     """Class x 2: 95% limits of the probabilities that all of the tiles would give."""
     is_settled: bool
+    is_withheld: bool
+    """The whole slide might be named, but a sample is not enough for that."""
 
     @property
     def basis(self) -> str:
@@ -197,7 +199,8 @@ class Findings:
             f"{self.card.classes[n]} {lows[n]:.0f}-{highs[n]:.0f}%" for n in np.argsort(-highs - lows)
         )
         focus = ", unless a small focus has yet to be seen" * (self.card.learner == "attention")
-        return f"All of the tissue would give {each} (95% sampling interval){focus}."
+        withheld = " To name it, all of the slide must be analysed." * self.sample.is_withheld
+        return f"All of the tissue would give {each} (95% sampling interval){focus}.{withheld}"
 
     @property
     def details(self) -> list[str]:

@@ -16,6 +16,7 @@ import numpy as np
 import shapely
 
 from napari_lymphoma.analysis.focus import Focus
+from napari_lymphoma.analysis.tiles.gathering import Gathered
 from napari_lymphoma.analysis.tiles.order import Order
 from napari_lymphoma.analysis.tiles.tilemap import Provenance, TileMap
 from napari_lymphoma.base.errors import LymphomaError
@@ -26,7 +27,6 @@ from napari_lymphoma.features.devices import choose_device
 from napari_lymphoma.features.extractor import LEAST_TISSUE, find_foreground, tile_positions
 from napari_lymphoma.features.imported import check_features, imported_spec, required_features
 from napari_lymphoma.features.quality import is_fat, slide_reference
-from napari_lymphoma.models.calibration import UNCERTAIN
 from napari_lymphoma.models.memory import hashed_number
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.slides.grid import Grid, covered, plan_grid
@@ -42,7 +42,7 @@ LARGEST_PREVIEW = 1024
 CHECKED_EVERY = 32
 """Tiles, between the times that a quick run asks whether it may stop."""
 UPDATE_SECONDS = 0.5
-CACHED_UPDATE_SECONDS = 2.0
+CACHED_UPDATE_SECONDS = 5.0
 """Recolouring takes seconds at most, and drawing the map would be much of them."""
 # A tile with less tissue than this is at the edge.
 INLAND = 0.9
@@ -183,40 +183,6 @@ def _classified(model: Model, plan: _Plan, rows: np.ndarray) -> tuple[np.ndarray
     }
 
 
-class _Gathered:
-    """The columns of a `TileMap`, filled in as blocks arrive."""
-
-    def __init__(self, about: Provenance, positions: np.ndarray) -> None:
-        self._about, self._positions = about, positions
-        self.columns: dict[str, np.ndarray] = {}
-        self.is_done, self.count = np.zeros(len(positions), bool), 0
-
-    def add(self, rows: np.ndarray, parts: dict[str, np.ndarray]) -> None:
-        for name, part in parts.items():
-            if name not in self.columns:
-                self.columns[name] = np.empty((len(self.is_done), *part.shape[1:]), part.dtype)
-            self.columns[name][rows] = part
-        self.is_done[rows] = True
-        self.count += len(rows)
-
-    def kinds(self) -> tuple[np.ndarray, np.ndarray]:
-        """For `Order`: tiles agree if they would have the same colour, or none."""
-        rows = np.flatnonzero(self.is_done)
-        if not len(rows):
-            return rows, rows
-        calls, probabilities, faults = (
-            self.columns[n][rows] for n in ("model_calls", "probabilities", "faults")
-        )
-        return rows, np.where((calls >= UNCERTAIN) & (faults == 0), probabilities.argmax(1), -1)
-
-    def so_far(self, drawn: np.ndarray | None) -> TileMap:
-        rows = np.flatnonzero(self.is_done)
-        result = TileMap(self._about, **{name: column[rows] for name, column in self.columns.items()})
-        if drawn is None or self.is_done.all():
-            return result
-        return replace(result, drawn=np.searchsorted(rows, drawn), unseen=self._positions[~self.is_done])
-
-
 def _sample_size(total: int, quick: bool, is_watched: bool) -> int:
     """Scattered tiles take longer to read than blocks, so a sample is drawn only where it is of use."""
     return total // 2 if quick else min(total // 4, LARGEST_PREVIEW) * is_watched
@@ -260,7 +226,7 @@ def classify_tiles(
             notes=slide.description.notes,
             has_places=plan.has_places,
         )
-        total, gathered = len(plan.positions), _Gathered(about, plan.positions)
+        total, gathered = len(plan.positions), Gathered(about, plan.positions)
         quick = quick and model.card.learner != "attention"  # No sample settles its answer.
         sample_size = _sample_size(total, quick, on_update is not None) if plan.side else 0
         order = Order(plan.grid, plan.positions, plan.side or 1, sample_size)
@@ -273,23 +239,18 @@ def classify_tiles(
         classified = stack.enter_context(
             closing(map_ahead(partial(_classified, model, plan), blocks, threads))
         )
-        due, has_answered = 0.0, False
+        due, has_answered, checked = 0.0, False, 0
         pause = CACHED_UPDATE_SECONDS if plan.side == CACHED_BLOCK else UPDATE_SECONDS
         for rows, parts in classified:
             gathered.add(rows, parts)
-            is_sampling = gathered.count <= sample_size
-            if on_update and (time.monotonic() >= due or (is_sampling and not has_answered)):
-                drawn = order.drawn(gathered.is_done)
-                if time.monotonic() >= due or drawn is not None:
-                    on_update(gathered.so_far(drawn))
-                    due, has_answered = time.monotonic() + pause, drawn is not None
+            is_first_answer = not has_answered and order.drawn(gathered.is_done) is not None
+            if on_update and (is_first_answer or time.monotonic() >= due):
+                on_update(gathered.so_far(order.drawn(gathered.is_done)))
+                due = time.monotonic() + pause
+            has_answered |= is_first_answer
             progress(Step("Analysing", gathered.count, total))
-            if (
-                quick
-                and is_sampling
-                and gathered.count // CHECKED_EVERY > (gathered.count - len(rows)) // CHECKED_EVERY
-            ):
-                sample = gathered.so_far(order.drawn(gathered.is_done))
+            if quick and checked + CHECKED_EVERY <= gathered.count <= sample_size:
+                checked, sample = gathered.count, gathered.so_far(order.drawn(gathered.is_done))
                 if sample.findings.sample and sample.findings.sample.is_settled:
                     return replace(sample, about=about.model_copy(update={"is_met": plan.is_met()}))
     finished = {"complete": region is None and within is None, "is_met": plan.is_met()}

@@ -308,10 +308,10 @@ class TileMap(JudgedTiles):
             answer = judge_slide(self.calibration, tiles)
         else:
             tissue, tiles = np.r_[self.positions, self.unseen], tiles.take(self.drawn)
-            answer, intervals, is_settled = judge_sample(
+            answer, intervals, is_settled, is_withheld = judge_sample(
                 self.calibration, tiles, len(self.drawn) / len(tissue), share_in_regions(tiles, tissue)
             )
-            sample = Sampled(len(self.drawn), len(tissue), intervals, is_settled)
+            sample = Sampled(len(self.drawn), len(tissue), intervals, is_settled, is_withheld)
 
         regions = []
         if answer.regions:
