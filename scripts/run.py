@@ -10,6 +10,7 @@ python3 scripts/run.py binding [PYTEST ARGUMENTS]  the tests marked `binding`, u
 import hashlib
 import importlib.util
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -112,6 +113,8 @@ def check(*arguments: str) -> None:
 def main(job: str = "", *arguments: str) -> None:
     if job not in ("demo", "test", "quick", "binding") or sys.version_info < (3, 11):
         sys.exit(f"{__doc__}\nPython 3.11 or later is needed.")
+    if (sys.platform, platform.machine()) == ("darwin", "x86_64"):
+        sys.exit("PyTorch is no longer built for Intel Macs. On Apple silicon, use an arm64 Python.")
     if job == "demo":
         install_debian_packages([] if HEADLESS else QT_LIBRARIES)
         install("all")

@@ -15,6 +15,7 @@ from napari_lymphoma.base.files import cache_folder, data_folder, replacing, wri
 from napari_lymphoma.base.progress import Progress, Step
 from napari_lymphoma.features import foundation, graphs
 from napari_lymphoma.features.specs import EncoderSpec, NetworkSpec, is_learned
+from napari_lymphoma.features.winograd import with_winograd
 
 if TYPE_CHECKING:
     from napari_lymphoma.features.networks import Network
@@ -148,7 +149,7 @@ class Encoder:
 
         example = np.zeros((2, self.tile_size, self.tile_size, 3), np.uint8)
         try:
-            graph = graphs.export(self.network(), example)
+            graph = with_winograd(graphs.export(self.network(), example))
         except torch.onnx.OnnxExporterError:
             self._exportable = False  # Not every backbone exports; torch runs those.
             return b""

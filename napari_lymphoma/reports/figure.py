@@ -5,7 +5,7 @@ import io
 import math
 import textwrap
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -51,7 +51,10 @@ def figure_pixels(figure: Figure) -> np.ndarray:
 
 def save_figure(figure: Figure, path: Path, dpi: float | Literal["figure"] = 150) -> None:
     with replacing(path) as scratch:
-        literal(figure).savefig(scratch, format=path.suffix[1:].lower(), dpi=dpi)
+        kind = path.suffix[1:].lower()
+        # Tissue hardly compresses, and trying harder takes longer than drawing it.
+        quickly: dict[str, Any] = {"pil_kwargs": {"compress_level": 1}} if kind == "png" else {}
+        literal(figure).savefig(scratch, format=kind, dpi=dpi, **quickly)
 
 
 def data_uri(picture: Figure | np.ndarray) -> str:

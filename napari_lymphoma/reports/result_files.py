@@ -44,12 +44,13 @@ class Options:
 def write_diagnosis(slide: Slide, model: Model, result: TileMap, folder: Path, options: Options) -> None:
     # Here, because matplotlib is slow to import and readers of results do not need it.
     from napari_lymphoma.reports.figure import overview_figure, save_figure
-    from napari_lymphoma.reports.slide_report import write_slide_report
 
     colours, unjudged = options.colours, options.unjudged
     write_tiles(result, folder / TILES)
     tilemap_file.save_tilemap(result, folder / TILEMAP)
     if options.report:
+        from napari_lymphoma.reports.slide_report import write_slide_report
+
         write_slide_report(slide, model, result, folder / REPORT, colours, options.device, options.case)
     if not result.about.has_places:  # A map would put its tiles where they are not.
         return

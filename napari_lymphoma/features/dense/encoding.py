@@ -7,6 +7,7 @@ import numpy as np
 
 from napari_lymphoma.features.encoder import Encoder
 from napari_lymphoma.features.graphs import Graph
+from napari_lymphoma.features.winograd import undo_winograd
 
 STRIDE = 8
 TILE, TILE_MARGIN = 224, 32
@@ -18,6 +19,7 @@ def _without_pooling(data: bytes) -> bytes:
     import onnx
 
     model = onnx.load_from_string(data)
+    undo_winograd(model)
     graph = model.graph
     for node in graph.node:
         if node.op_type == "Resize":
