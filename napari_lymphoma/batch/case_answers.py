@@ -27,7 +27,8 @@ def case_answers(outcomes: Sequence[Outcome], model: Model) -> dict[str, CaseAns
         pools = [Pool.model_validate(each["pool"]) if each.get("pool") else None for each in summaries]
         is_unfamiliar = any(each.get("call") == "unfamiliar" for each in summaries)
         sites = [outcome.job.site for outcome in own]
-        answers[str(own[0].job.case)] = CaseAnswer.of(card, calibration, sites, pools, is_unfamiliar)
+        answer = CaseAnswer.of(card, calibration, sites, pools, is_unfamiliar)
+        answers[str(own[0].job.case)] = answer.from_samples([s["call"] for s in summaries if s.get("sample")])
     return answers
 
 

@@ -18,13 +18,22 @@ FEWEST_TO_STOP, FEWEST_VOTING = 320, 64
 NUDGE = 1e-4
 
 
-class SampleVerdict(NamedTuple):
-    verdict: Verdict
-    intervals: np.ndarray | None
-    """Class x 2: 95% limits of the probabilities that all of the tiles would give."""
-    is_settled: bool
+class Sampled(NamedTuple):
+    """What an answer rests on, where that is not all of the tissue. Limits are at 95%."""
+
+    tiles: int
+    out_of: int
+    unfamiliar: tuple[float, float] = (0, 1)
+    """Limits of the share that decides whether the slide is unfamiliar, which it is above a half."""
+    intervals: np.ndarray | None = None
+    """Class x 2: limits of the probabilities that all of the tiles would give."""
+    is_settled: bool = False
     is_withheld: bool = False
-    """The sample would be named if it were the slide, but the slide might not be."""
+    """The whole slide might be named, but a sample is not enough for that."""
+
+    @property
+    def share(self) -> float:
+        return self.tiles / self.out_of
 
 
 def _standard_errors(terms: np.ndarray, seen: float) -> np.ndarray:
@@ -65,24 +74,27 @@ def _probability_errors(
 
 
 def judge_sample(
-    calibration: Calibration, tiles: SlideTiles, seen: float, in_regions: float
-) -> SampleVerdict:
-    """`tiles` are in the order of their path, and are the share `seen` of the slide's.
+    calibration: Calibration, tiles: SlideTiles, out_of: int, in_regions: float
+) -> tuple[Verdict, Sampled]:
+    """`tiles` are in the order of their path, and the slide has `out_of` in all.
 
     `in_regions` is as in `Pool`, as far as the sample shows. A class is named only if the whole slide
     would be given that name, wherever in the intervals it lay.
     """
+    seen = len(tiles.calls) / out_of
     is_voting = ~tiles.is_fat & (tiles.calls >= UNCERTAIN)
     is_unfamiliar = ~tiles.is_fat & (tiles.calls == UNFAMILIAR)
     if not (is_voting | is_unfamiliar).any():
-        return SampleVerdict(Verdict(EXCLUDED), None, False)
+        return Verdict(EXCLUDED), Sampled(len(tiles.calls), out_of)
     counting = tiles.areas * (is_voting | is_unfamiliar)
     unfamiliar, doubt = _mean_and_error(is_unfamiliar, counting / counting.sum(), seen)
     is_enough = len(is_voting) >= FEWEST_TO_STOP and np.count_nonzero(counting) >= FEWEST_VOTING
     is_settled = bool(is_enough and abs(unfamiliar - 0.5) > TO_TAKE_SIDES * doubt)
+    limits = max(unfamiliar - SHOWN * doubt, 0), min(unfamiliar + SHOWN * doubt, 1)
+    sampled = Sampled(len(tiles.calls), out_of, limits, is_settled=is_settled)
     found = pool_slide(tiles._replace(areas=tiles.areas / seen, positions=None))
     if isinstance(found, int):
-        return SampleVerdict(Verdict(found), None, is_settled)
+        return Verdict(found), sampled
 
     pool = found[0].model_copy(update={"in_regions": in_regions})
     verdict, voting, shares = judge_case(calibration, [pool]), tiles.take(is_voting), np.zeros(len(is_voting))
@@ -101,4 +113,4 @@ def judge_sample(
     # Attention can rest on one small focus, so no sample settles it.
     is_settled &= tiles.attention is None and bool(TO_STOP * errors.max() <= TOLERANCE)
     verdict = verdict._replace(call=UNCERTAIN) if is_withheld else verdict
-    return SampleVerdict(verdict, intervals, is_settled, is_withheld)
+    return verdict, sampled._replace(intervals=intervals, is_settled=is_settled, is_withheld=is_withheld)

@@ -28,7 +28,7 @@ def _sample(result: TileMap) -> dict[str, Any] | None:
     return {
         "tiles_seen": sample.tiles,
         "tiles_in_all": sample.out_of,
-        "share_seen": sample.tiles / sample.out_of,
+        "share_seen": sample.share,
         "settled": sample.is_settled,
         "intervals": None
         if intervals is None

@@ -1,7 +1,7 @@
 """One answer for a case, from all of its slides together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from napari_lymphoma.analysis.tiles.findings import (
@@ -12,7 +12,7 @@ from napari_lymphoma.analysis.tiles.findings import (
     record_text,
 )
 from napari_lymphoma.base.text import counted
-from napari_lymphoma.models.calibration import EXCLUDED, UNFAMILIAR, Calibration, call_name
+from napari_lymphoma.models.calibration import EXCLUDED, UNCERTAIN, UNFAMILIAR, Calibration, call_name
 from napari_lymphoma.models.card import Card
 from napari_lymphoma.models.pooling import Pool
 from napari_lymphoma.models.verdict import Verdict, judge_case
@@ -27,6 +27,7 @@ class CaseAnswer:
     slides: int
     """How many the case has, of the model's stain."""
     site_text: str
+    is_estimate: bool = False
 
     @classmethod
     def of(
@@ -44,6 +45,12 @@ class CaseAnswer:
         none = Verdict(UNFAMILIAR if is_unfamiliar else EXCLUDED)
         verdict = judge_case(calibration.for_site(site), known) if known else none
         return cls(card, verdict, len(known), len(pools), new_site_text(calibration, site))
+
+    def from_samples(self, calls: Sequence[str]) -> Self:
+        """`calls` are those of its slides that were only sampled. It is named only if each of them was."""
+        is_withheld = self.verdict.call >= 0 and any(call != self.call for call in calls)
+        verdict = self.verdict._replace(call=UNCERTAIN) if is_withheld else self.verdict
+        return replace(self, verdict=verdict, is_estimate=bool(calls))
 
     @property
     def call(self) -> str:
@@ -77,4 +84,5 @@ class CaseAnswer:
     def headline(self) -> str:
         """With its evidence and its cautions."""
         details = self.site_text, self.evidence_text, self.card.caution
-        return " ".join(filter(None, [self.answer, *(details if self.pooled else ())]))
+        basis = "Estimate from a sample of the tissue." * self.is_estimate
+        return " ".join(filter(None, [basis, self.answer, *(details if self.pooled else ())]))

@@ -7,6 +7,7 @@ import numpy as np
 
 from napari_lymphoma.models.calibration import EXCLUDED, UNFAMILIAR, Calibration
 from napari_lymphoma.models.card import Card
+from napari_lymphoma.models.sample_verdict import Sampled
 from napari_lymphoma.models.verdict import Verdict
 from napari_lymphoma.slides.source import Box
 from napari_lymphoma.training.stains import stain_key
@@ -29,22 +30,6 @@ class Region(NamedTuple):
     place: str
 
 
-class Sampled(NamedTuple):
-    """How much of the tissue an answer rests on, where that is not all of it."""
-
-    tiles: int
-    out_of: int
-    intervals: np.ndarray | None
-    """Class x 2: 95% limits of the probabilities that all of the tiles would give."""
-    is_settled: bool
-    is_withheld: bool
-    """The whole slide might be named, but a sample is not enough for that."""
-
-    @property
-    def basis(self) -> str:
-        return f"Estimate from {percent(self.tiles / self.out_of)} of the tissue."
-
-
 def percent(share: float) -> str:
     """A little is never shown as nothing, nor nearly all as all."""
     if 0 < share < 0.01:
@@ -52,6 +37,25 @@ def percent(share: float) -> str:
     if 0.99 < share < 1 - 1e-9:
         return "over 99%"
     return f"{share:.0%}"
+
+
+def limits_text(low: float, high: float) -> str:
+    """Rounded outwards, so that what is shown holds the interval."""
+    return f"{np.floor(100 * low):.0f}-{np.ceil(100 * high):.0f}%"
+
+
+def sample_text(sample: Sampled, card: Card) -> str:
+    unfamiliar = f"{limits_text(*sample.unfamiliar)} would be unfamiliar"
+    if sample.intervals is None:
+        return f"With all of it seen, {unfamiliar} (95% sampling interval)."
+    order = np.argsort(-sample.intervals.sum(1))
+    each = ", ".join(f"{card.classes[n]} {limits_text(*sample.intervals[n])}" for n in order)
+    focus = ", unless a small focus has been missed" * (card.learner == "attention")
+    return (
+        f"With all of it seen, the probabilities would be {each} (95% sampling interval){focus}."
+        + " It could also prove mostly unfamiliar, and get no subtype." * (sample.unfamiliar[1] > 0.5)
+        + " To name it, all of the slide must be analysed." * sample.is_withheld
+    )
 
 
 def place_name(box: Box, whole: Box) -> str:
@@ -134,6 +138,8 @@ class Findings:
     @property
     def answer(self) -> str:
         call, probabilities, is_mixed, *_ = self.verdict
+        if self.sample and probabilities is None and self.sample.unfamiliar[0] <= 0.5:
+            return "That is too little to say whether the model knows this tissue."
         if call == UNFAMILIAR:
             if any(self.shares[name] for name in self.card.classes):
                 return (
@@ -190,25 +196,15 @@ class Findings:
         return f"{count} regions differ from the rest. The largest, {where}, leans to {name}."
 
     @property
-    def _interval_text(self) -> str:
-        if self.sample is None or self.sample.intervals is None:
-            return ""
-        # Rounded outwards, so that what is shown holds the interval.
-        lows, highs = np.floor(100 * self.sample.intervals[:, 0]), np.ceil(100 * self.sample.intervals[:, 1])
-        each = ", ".join(
-            f"{self.card.classes[n]} {lows[n]:.0f}-{highs[n]:.0f}%" for n in np.argsort(-highs - lows)
-        )
-        focus = ", unless a small focus has yet to be seen" * (self.card.learner == "attention")
-        withheld = " To name it, all of the slide must be analysed." * self.sample.is_withheld
-        return f"All of the tissue would give {each} (95% sampling interval){focus}.{withheld}"
-
-    @property
     def details(self) -> list[str]:
         """The sentences that must go with the answer."""
+        of_sample = (
+            [sample_text(self.sample, self.card)] if self.sample and self.verdict.call != EXCLUDED else []
+        )
         if self.verdict.probabilities is None:
-            return []
+            return of_sample
         sentences = (
-            self._interval_text,
+            *of_sample,
             self.mismatch_text,
             self.evidence_text,
             self.card.caution,

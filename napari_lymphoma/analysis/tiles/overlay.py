@@ -158,7 +158,7 @@ def unseen_legend(result: TileMap) -> list[LegendEntry]:
         return []
     scale, is_striped = result.about.scale, _has_estimates(result)
     mm2 = result.grid.boxes(result.unseen)[:, 2:].prod(1).sum() * scale.x * scale.y / 1e6
-    text = "striped: only estimated" if is_striped else "not analysed"
+    text = "not analysed (stripes: estimate)" if is_striped else "not analysed"
     return [
         LegendEntry(text, EXCLUDED_COLOUR, 0.3 * is_striped, np.ones(len(result.unseen), bool), float(mm2))
     ]

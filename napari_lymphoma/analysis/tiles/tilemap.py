@@ -11,10 +11,10 @@ from napari_lymphoma.analysis.tiles.findings import (
     MET,
     Findings,
     Region,
-    Sampled,
     leaning_text,
     new_site_text,
     other_stain_text,
+    percent,
     place_name,
 )
 from napari_lymphoma.analysis.tiles.judged import JudgedTiles
@@ -308,10 +308,9 @@ class TileMap(JudgedTiles):
             answer = judge_slide(self.calibration, tiles)
         else:
             tissue, tiles = np.r_[self.positions, self.unseen], tiles.take(self.drawn)
-            answer, intervals, is_settled, is_withheld = judge_sample(
-                self.calibration, tiles, len(self.drawn) / len(tissue), share_in_regions(tiles, tissue)
+            answer, sample = judge_sample(
+                self.calibration, tiles, len(tissue), share_in_regions(tiles, tissue)
             )
-            sample = Sampled(len(self.drawn), len(tissue), intervals, is_settled, is_withheld)
 
         regions = []
         if answer.regions:
@@ -447,7 +446,8 @@ class TileMap(JudgedTiles):
             if about.within
             else "Part of the slide only." * is_of_a_part
         )
-        return " ".join(filter(None, [part, sample.basis if sample else "", self.findings.answer]))
+        basis = f"Estimate from {percent(sample.share)} of the tissue." if sample else ""
+        return " ".join(filter(None, [part, basis, self.findings.answer]))
 
     @property
     def details(self) -> list[str]:

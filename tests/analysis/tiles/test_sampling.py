@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 import napari_lymphoma as nl
+from napari_lymphoma.analysis.tiles.case_answer import CaseAnswer
 from napari_lymphoma.analysis.tiles.order import LARGEST_FIELD, Order
 from napari_lymphoma.analysis.tiles.overlay import map_legend, overlay_density, overlay_image, refined
 from napari_lymphoma.analysis.tiles.sampling import along_the_path, drawing_order, nearest
@@ -109,7 +110,7 @@ def test_an_early_answer_is_marked_and_the_finished_one_is_the_same(large, drawn
     is_coloured, density = overlay_image(early)[..., 3] > 0, overlay_density(early)
     is_seen = refined(early.raster >= 0, early.grid, density, False)
     assert (is_coloured[is_seen].mean(), is_coloured[~is_seen].mean()) == pytest.approx((1, 0.5), abs=0.03)
-    assert map_legend(early)[-1].caption == "striped: only estimated"
+    assert map_legend(early)[-1].caption == "not analysed (stripes: estimate)"
     assert sum(entry.mm2 for entry in map_legend(early)) == pytest.approx(plain.mm2.sum())
 
 
@@ -194,3 +195,20 @@ def test_a_sample_names_a_plain_slide_but_not_one_that_could_be_mixed_or_that_re
     for result in (sampled(0.1), by_attention := sampled(0, np.zeros(quick.SIDE**2))):
         assert (result.call, "To name it, all of the slide" in result.headline) == ("uncertain", True)
     assert not by_attention.findings.sample.is_settled
+    for result in (sampled(0), sampled(0.1)):
+        case = CaseAnswer.of(
+            like.about.card, result.calibration, [None], [result.findings.verdict.pool], False
+        )
+        assert case.call == "CLL"
+        assert case.from_samples([result.call]).call == result.call
+
+
+@pytest.mark.parametrize(
+    ("unfamiliar", "fat", "said"),
+    [(1, 0, "This tissue is unfamiliar"), (0.55, 0, "too little to say"), (1, 1, "too little to say")],
+)
+def test_a_small_sample_does_not_hurry_to_call_a_slide_unfamiliar(like, unfamiliar, fat, said):
+    full, luck = quick.made_up(like, "alike", 0), np.arange(quick.SIDE**2) * 0.618 % 1
+    full = replace(full, model_calls=np.where(luck < unfamiliar, -2, -1), is_fat=luck < fat)
+    result = replace(full, drawn=np.arange(32), unseen=np.zeros((0, 2), int))
+    assert (said in result.answer, result.findings.sample.is_settled) == (True, False)
