@@ -75,7 +75,8 @@ def _lit_field(view: Survey) -> np.ndarray:
 
 def _stained(pixels: np.ndarray, glass: Rgb) -> np.ndarray:
     """1 where the light has changed colour, or is dimmer than uneven lighting would make it."""
-    least, most = channel_range(pixels / np.array(glass, np.float32))
+    transmitted = np.arange(256, dtype=np.float32)[:, None, None] / np.array(glass, np.float32)
+    least, most = channel_range(cv2.LUT(pixels, transmitted))
     return np.asarray((least < 0.7) | (least < 0.93 * np.minimum(most, 1)), np.uint8)
 
 

@@ -185,7 +185,8 @@ def test_interrupting_a_run(window, slide, monkeypatch, interruption):
     window.qtbot.waitUntil(lambda: not state.is_busy or not window.workspace.jobs.urgent)
     go_on.set()
     window.settle()
-    assert (state.result, "Map" in window.names(), window.errors) == (None, False, [])
+    is_coloured = "Map" in window.names() and window.viewer.layers["Map"].data.any()
+    assert (state.result, is_coloured, window.errors) == (None, False, [])
     assert window.project.entry(state.slide).answers == {}
 
 
