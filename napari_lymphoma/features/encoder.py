@@ -157,6 +157,10 @@ class Encoder:
             scratch.write_bytes(graph)
         return graph
 
+    @property
+    def is_small(self) -> bool:
+        return self.spec.kind == "timm" and len(self.weights) <= LARGEST_EMBEDDED_GRAPH
+
     def graph_for_file(self) -> bytes:
         """A small encoder travels with its graph, so that a CPU can run it without torch."""
         return self._exported(make=True) if len(self.weights) <= LARGEST_EMBEDDED_GRAPH else b""

@@ -89,10 +89,12 @@ class _Rewriter:
         weights = self._step("Transpose", weights, perm=[2, 1, 0])
 
         products = self._step("MatMul", self._reshaped(pixels, 36, -1, source.channels), weights)
-        result = self._reshaped(self._down_and_across(BACK, products), -1, outputs)
+        result = self._down_and_across(BACK, products)
+        if bias:  # Repeated for every patch, since adding it to many short rows is slow.
+            result = self._step("Add", result, self._step("Tile", *bias, np.array([down * across], np.int64)))
         rows = np.arange(16 * down * across).reshape(4, 4, down, across).transpose(2, 0, 3, 1)
         return _Table(
-            self._step("Add", result, *bias) if bias else result,
+            self._reshaped(result, -1, outputs),
             rows.reshape(4 * down, 4 * across)[:height, :width],
             outputs,
         )

@@ -34,7 +34,8 @@ from napari_lymphoma.slides.scale import Scale
 from napari_lymphoma.slides.slide import Slide
 from napari_lymphoma.slides.tissue import Tissue, check_brightfield, extended
 
-SMALL_BLOCK, LARGE_BLOCK, CACHED_BLOCK = 4, 12, 24
+SLOW_BLOCK, SMALL_BLOCK, LARGE_BLOCK, CACHED_BLOCK = 4, 6, 12, 24
+"""Tiles a side. A block is read and classified at once, and Cancel waits for it."""
 MOST_READERS = 8
 """For a GPU. More threads than this mostly wait for Python's lock."""
 LARGEST_PREVIEW = 1024
@@ -61,13 +62,14 @@ class Within(NamedTuple):
     """Differs whenever the map would."""
 
 
-def _block_side(total: int, device: str, cached: bool) -> int:
+def _block_side(model: Model, total: int, device: str, cached: bool) -> int:
     if cached:
         return CACHED_BLOCK
     if device != "cpu":
         return LARGE_BLOCK
     # A camera field is one block at the usual size, which would leave all cores but one idle.
-    return min(SMALL_BLOCK, max(1, math.isqrt(total // (2 * core_count()))))
+    is_quick = all(encoder.is_small for encoder in model.extractor.encoders)
+    return min(SMALL_BLOCK if is_quick else SLOW_BLOCK, max(1, math.isqrt(total // (2 * core_count()))))
 
 
 class _Plan(NamedTuple):
@@ -134,7 +136,7 @@ def _from_pixels(
     with model.extractor.cache(
         slide.revision, grid.tile_width, grid.tile_height, slide.feature_folder
     ) as store:
-        side = _block_side(total, device, store.count() >= total)
+        side = _block_side(model, total, device, store.count() >= total)
         yield _Plan(grid, scale, positions, columns, side, read, partial(model.memory.knows, slide))
     cache.prune()
 
