@@ -81,9 +81,6 @@ def slicing_paper() -> list[Run]:
     return [
         *by_tile,
         replace(sliced, variant="4 slices", slices_a_side=2),
-        sliced.but("sliced and stopped sooner", encoders=[vgg]),
-        # Our fields are 840 px of the paper's 1,388, so this shrinks them as much as it does.
-        replace(shrunk.but("whole at 136 px", tiling=whole(136)), folds_tested=5),
         *(replace(run, split="case", folds_tested=5) for run in reversed(by_tile)),
     ]
 
