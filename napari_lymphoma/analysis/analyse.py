@@ -1,6 +1,7 @@
 """`analyse`: one entry for both kinds of model."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, overload
 
 import shapely
@@ -12,6 +13,7 @@ from napari_lymphoma.analysis.tissue_map.mapping import map_tissue
 from napari_lymphoma.analysis.tissue_map.result import TissueMap
 from napari_lymphoma.base.errors import LymphomaError
 from napari_lymphoma.base.progress import Progress, silent
+from napari_lymphoma.features.devices import falling_back
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.models.tissue_map.model import TissueModel
 from napari_lymphoma.slides.slide import Slide
@@ -79,7 +81,7 @@ def analyse(
         For a `Model`: analyse an even sample of the tiles, and stop once the slide's probabilities are
         settled to within 0.03. The result has rows for those tiles only; see `TileMap.unseen`.
     device : str, optional
-        ``auto`` (a GPU if there is one), ``cpu``, ``cuda``, ``cuda:N`` or ``mps``.
+        ``auto`` (a GPU if one works), ``cpu``, ``cuda``, ``cuda:N`` or ``mps``.
     progress : callable, optional
         Is given each step, and may raise to cancel.
     focus : callable, optional
@@ -106,13 +108,14 @@ def analyse(
     >>> len(result), result.classes[result.leading[0]]
     (6, 'Follicle')
     """
-    options: dict[str, Any] = {
-        "tissue": tissue, "device": device, "progress": progress, "focus": focus, "on_update": on_update,
-    }  # fmt: skip
+    options: dict[str, Any] = {"tissue": tissue, "progress": progress, "focus": focus, "on_update": on_update}
+    work: Callable[..., TileMap | TissueMap]
     if isinstance(model, Model):
-        return classify_tiles(slide, model, region=region, within=within, quick=quick, **options)
-    if quick:
+        work = partial(classify_tiles, slide, model, region=region, within=within, quick=quick)
+    elif quick:
         raise LymphomaError(NOT_QUICK.format(model.card.name))
-    if within is not None:
-        region = within.outline if region is None else region.intersection(within.outline)
-    return map_tissue(slide, model, region=region, **options)
+    else:
+        if within is not None:
+            region = within.outline if region is None else region.intersection(within.outline)
+        work = partial(map_tissue, slide, model, region=region)
+    return falling_back(lambda chosen: work(device=chosen, **options), device)

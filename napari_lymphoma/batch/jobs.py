@@ -17,6 +17,7 @@ from napari_lymphoma.analysis.tiles.tilemap import TileMap
 from napari_lymphoma.analysis.tissue_map.result import TissueMap
 from napari_lymphoma.base.errors import CancelledError, DeviceError, LymphomaError, describe
 from napari_lymphoma.base.progress import Progress, silent
+from napari_lymphoma.features.devices import falling_back
 from napari_lymphoma.models.model import Model
 from napari_lymphoma.models.model_file import load_model
 from napari_lymphoma.models.tissue_map.model import TissueModel
@@ -95,12 +96,12 @@ def input_key(slide: Path) -> str:
 def run_job(job: Job, progress: Progress = silent) -> Outcome:
     """Do a job, unless its folder has the result already. A failure is returned, not raised."""
     try:
-        return run_on_its_device(job, progress)
+        done = falling_back(
+            lambda device: run_on_its_device(replace(job, device=device), progress), job.device
+        )
     except DeviceError as error:
-        if job.device != "auto":
-            return Outcome(job, "failed", error=str(error))
-        log.warning("%s is done on the processor. %s", job.slide.name, error)
-        return replace(run_on_its_device(replace(job, device="cpu"), progress), job=job)
+        return Outcome(job, "failed", error=str(error))
+    return replace(done, job=job)
 
 
 def run_on_its_device(job: Job, progress: Progress = silent) -> Outcome:
@@ -154,8 +155,10 @@ def _run(job: Job, slide: Slide, model: Model | TissueModel, progress: Progress)
         result = analyse(slide, model, tissue=tissue, device=job.device, progress=progress)
     else:
         within = _within(job, slide, tissue, progress)
+        # A sample must not take the place of a whole result, when only the other options have changed.
+        quick = job.quick and not (_is_of(job, slide, earlier) and not earlier.get("sample"))
         result = analyse(
-            slide, model, within=within, tissue=tissue, quick=job.quick, device=job.device, progress=progress
+            slide, model, within=within, tissue=tissue, quick=quick, device=job.device, progress=progress
         )
         result = result.with_guesses(job.guesses).at_site(job.site).of_stain(job.stain)
     summary = write_result(
@@ -173,8 +176,17 @@ def _run(job: Job, slide: Slide, model: Model | TissueModel, progress: Progress)
     return Outcome(job, "analysed", summary)
 
 
+def _is_of(job: Job, slide: Slide, summary: dict[str, Any]) -> bool:
+    """Whether a summary is of this slide as it is now, under this model."""
+    return (
+        summary.get("format_version") == FORMAT_VERSION
+        and summary["slide_revision"] == slide.revision
+        and summary["model"]["identity"] == job.model_identity
+    )
+
+
 def _is_finished(job: Job, slide: Slide, options: dict[str, Any], summary: dict[str, Any]) -> bool:
-    if summary.get("format_version") != FORMAT_VERSION:
+    if not _is_of(job, slide, summary):
         return False
     always = (
         ALWAYS_OF_TISSUE
@@ -185,10 +197,8 @@ def _is_finished(job: Job, slide: Slide, options: dict[str, Any], summary: dict[
     )
     needed = (*always, GRADCAM) if job.gradcam else always
     return (
-        summary["slide_revision"] == slide.revision
-        and (summary.get("kind") == KIND or "pool" in summary)
+        (summary.get("kind") == KIND or "pool" in summary)
         and (job.quick or not summary.get("sample"))
-        and summary["model"]["identity"] == job.model_identity
         and all(summary.get("job", {}).get(name) == value for name, value in options.items())
         and all((job.folder / name).exists() for name in needed)
     )

@@ -5,7 +5,7 @@ import numpy as np
 from napari_lymphoma.base.errors import describe
 from napari_lymphoma.batch.device_check import CHECKS, Check, check_pixels
 from napari_lymphoma.cli.terminal import say
-from napari_lymphoma.features.devices import cannot_run, device_name, fault_of, gpus
+from napari_lymphoma.features.devices import cannot_run, device_name, fault_of, matching_devices
 
 
 def _passes(check: Check, pixels: np.ndarray, device: str, of_cpu: dict[str, np.ndarray]) -> bool:
@@ -26,10 +26,11 @@ def _passes(check: Check, pixels: np.ndarray, device: str, of_cpu: dict[str, np.
     return agrees
 
 
-def check_devices() -> int:
+def check_devices(name: str) -> int:
+    others = [device for device in matching_devices(name) if device != "cpu"]
     pixels, failed = check_pixels(), []
     of_cpu: dict[str, np.ndarray] = {}
-    for device in ("cpu", *gpus()):
+    for device in ("cpu", *others):
         if fault_of(device):
             say(cannot_run(device))
             failed.append(device)
@@ -40,5 +41,5 @@ def check_devices() -> int:
     if failed:
         say(f"Do not use {', '.join(failed)}: choose another with --device, or under Advanced in the window.")
     else:
-        say("Every device agrees with the CPU." if gpus() else "The CPU works. No GPU was found.")
+        say("Every device agrees with the CPU." if others else "The CPU works. No GPU was tried.")
     return int(bool(failed))

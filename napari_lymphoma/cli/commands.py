@@ -274,9 +274,9 @@ def recipes() -> None:
         print(f"{name:24}{api.load_recipe(name).description}")
 
 
-def info(file: str | None, check: bool = False) -> int:
+def info(file: str | None, check: bool = False, device: str = "auto") -> int:
     if check:
-        return check_devices()
+        return check_devices(device)
     if file is None:
         show_facts(versions() | {"Python": platform.python_version(), "Devices": ", ".join((*gpus(), "cpu"))})
         show_facts({"Labels and models": str(data_folder())})

@@ -172,6 +172,7 @@ def _parser() -> argparse.ArgumentParser:
     subject = info.add_mutually_exclusive_group()
     subject.add_argument("file", nargs="?", metavar="FILE")
     subject.add_argument("--check", action="store_true", help="try each device, and compare it with the CPU")
+    info.add_argument("--device", default="auto", metavar="D", help="with --check: only this one")
     fetch = command("fetch", "show a foundation model's licence, and download it")
     fetch.add_argument("name", metavar="NAME")
     fetch.add_argument("--folder", type=Path, metavar="DIR", help="use a copy that you already have")

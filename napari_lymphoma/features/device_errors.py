@@ -23,5 +23,5 @@ def running_on(device: str) -> Iterator[None]:
                 "is using it, or choose the processor (--device cpu)."
             ) from error
         if fault_of(device, again=True):
-            raise DeviceError(f"{cannot_run(device)} Try again, and it will be passed over.") from error
+            raise DeviceError(cannot_run(device)) from error
         raise

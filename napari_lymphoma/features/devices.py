@@ -5,15 +5,18 @@ import logging
 import platform
 import shutil
 import threading
+from collections.abc import Callable
 from functools import cache
+from typing import TypeVar
 
 from napari_lymphoma.base.errors import DeviceError, LymphomaError
 from napari_lymphoma.base.text import counted
 from napari_lymphoma.base.threads import core_count
 
 CPU_BUILD = (
-    "There is an NVIDIA driver, but this PyTorch was built without CUDA; pytorch.org has one that was."
+    "The NVIDIA card cannot be used, since this PyTorch was built without CUDA; pytorch.org has one with it."
 )
+Result = TypeVar("Result")
 log = logging.getLogger(__name__)
 _TRYING = threading.RLock()
 _faults: dict[str, str] = {}
@@ -35,7 +38,7 @@ def gpus() -> tuple[str, ...]:
     import torch
 
     if shutil.which("nvidia-smi") and not torch.backends.cuda.is_built():
-        _note(f"{CPU_BUILD} The processor is used instead.")
+        _note(CPU_BUILD)
     cuda = tuple(f"cuda:{index}" for index in range(torch.cuda.device_count()))
     return cuda or (("mps",) if torch.backends.mps.is_available() else ())
 
@@ -103,6 +106,17 @@ def choose_device(name: str = "auto") -> str:
             return device
         passed_over.append(cannot_run(device))
     raise DeviceError(f"{' '.join(passed_over)} Choose the processor (--device cpu).")
+
+
+def falling_back(work: Callable[[str], Result], name: str) -> Result:
+    """Do some work on the named device; under `auto`, again on the CPU if the GPU gives out meanwhile."""
+    try:
+        return work(name)
+    except DeviceError as error:
+        if name != "auto":
+            raise
+        _note(f"{error} The processor is used instead.")
+    return work("cpu")
 
 
 def _note(sentence: str) -> None:

@@ -335,6 +335,8 @@ class Project:
 
     def save_result(self, result: TileMap, mask_digest: str | None = None) -> None:
         """Keep a result. `mask_digest` is the entry's when the analysis began; by default it is as stored."""
+        if result.unseen is not None:  # An estimate is nobody's answer, nor a part of the slide.
+            return
         about, model = result.about, result.about.card.identity
         with self.index.changing() as contents:
             entry = self._entry_in(contents.slides, about.identity)
@@ -356,7 +358,8 @@ class Project:
         model : Model, optional
             The default is the project's current one. Any other is added to the project.
         **options
-            As for `analyse`. With `region`, the whole slide's result is left as it is.
+            As for `analyse`. With `region`, the whole slide's result is left as it is. A sampled
+            result is not kept.
 
         Returns
         -------

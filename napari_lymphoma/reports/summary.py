@@ -26,9 +26,10 @@ def _sample(result: TileMap) -> dict[str, Any] | None:
         return None
     intervals = sample.intervals
     return {
-        "tiles_seen": sample.tiles,
+        "tiles_seen": len(result),
+        "tiles_in_sample": sample.tiles,
         "tiles_in_all": sample.out_of,
-        "share_seen": sample.share,
+        "share_seen": len(result) / sample.out_of,
         "settled": sample.is_settled,
         "intervals": None
         if intervals is None

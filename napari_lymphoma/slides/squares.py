@@ -29,6 +29,7 @@ def _rectangles(boxes: np.ndarray) -> list[list[np.ndarray]]:
 
 def read_squares(slide: Slide, boxes: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Box x `size` x `size` x 3, and whether each is damaged: the same as `Slide.read` gives for each."""
+    boxes = np.rint(boxes).astype(np.int64)
     tiles, damaged = np.empty((len(boxes), size, size, 3), np.uint8), np.zeros(len(boxes), bool)
     for numbers in map(np.array, _rectangles(boxes)):
         (rows, columns), (x, y, width, height) = numbers.shape, boxes[numbers[0, 0]].tolist()

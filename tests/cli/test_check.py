@@ -35,7 +35,11 @@ def test_a_gpu_is_held_to_the_cpu(of_gpu, said, capsys, monkeypatch):
     check = Check(
         "Sum", lambda pixels, device: Outcome(np.ones(2) * (0.5 if device == "cpu" else of_gpu), 9), "x", 0.02
     )
-    for name, value in {"CHECKS": [check], "gpus": lambda: ["mps"], "fault_of": lambda device: ""}.items():
+    for name, value in {
+        "CHECKS": [check],
+        "matching_devices": lambda name: ["mps"],
+        "fault_of": lambda device: "",
+    }.items():
         monkeypatch.setattr(checking, name, value)
     assert main(["info", "--check"]) == (of_gpu != 0.501)
     assert said in capsys.readouterr().out

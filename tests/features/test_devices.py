@@ -53,6 +53,29 @@ def test_auto_passes_over_a_card_that_cannot_run_and_says_so_once(cards, drawn_m
     assert devices.choose_device("auto") == devices.choose_device("cuda") == "cuda:1"
 
 
+def test_an_analysis_moves_to_the_cpu_if_its_card_gives_out(cards, drawn_model, monkeypatch):
+    def runner(encoder, device, tiles):
+        if device != "cpu":
+            raise DeviceError("It is full.")
+        return on_cpu(encoder, device)
+
+    cards["cuda:0"], on_cpu, slide = "", Encoder.runner, nl.Slide.from_array(patchwork("FP"))
+    monkeypatch.setattr(Encoder, "runner", runner)
+    with pytest.raises(DeviceError):
+        nl.analyse(slide, drawn_model, device="cuda")
+    assert nl.analyse(slide, drawn_model).leading.tolist() == [0, 1]
+    assert devices.take_notes() == "It is full. The processor is used instead."
+
+
+def test_a_torch_without_cuda_beside_an_nvidia_driver_is_mentioned(monkeypatch, caplog):
+    monkeypatch.setattr(devices, "_noted", set())
+    monkeypatch.setattr(devices, "_untold", [])
+    monkeypatch.setattr(devices.shutil, "which", str)
+    monkeypatch.setattr(torch.backends.cuda, "is_built", bool)
+    devices.gpus.__wrapped__()
+    assert caplog.messages == [devices.CPU_BUILD]
+
+
 def test_the_trial_of_a_real_device():
     assert devices._trial("cpu") == ""
     assert devices._trial("cuda:99")
@@ -68,7 +91,7 @@ def test_a_card_that_breaks_is_told_from_a_bug(cards):
     assert devices.choose_device("auto") == "cpu"
 
 
-def test_a_slide_whose_card_fails_is_done_on_the_cpu(drawn_model_file, tmp_path, monkeypatch):
+def test_a_slide_whose_card_fails_is_done_on_the_cpu(cards, drawn_model_file, tmp_path, monkeypatch):
     def analyse(*given, device, **options):
         if device != "cpu":
             raise DeviceError("It has too little free memory.")

@@ -13,6 +13,11 @@ from napari_lymphoma.slides.source import Box
 from napari_lymphoma.training.stains import stain_key
 
 GUESS_LABEL = "Guesses on unfamiliar tissue, shown on request: they are not evidence."
+ESTIMATE_LABEL = "An estimate: only a sample of the tissue has been analysed."
+UNEVEN = (
+    "In all, {} has been analysed. The map and its areas show all of that, but the estimate leaves out "
+    "what was chosen for being in view or in doubt."
+)
 MET = "The model was taught on this image, so its answer here is no test of it."
 TEACH_IT = " until you teach it your own cases in Retrain"
 UNFAMILIAR_MEANS = "Unfamiliar does not mean benign, and it does not mean malignant."
@@ -47,12 +52,12 @@ def limits_text(low: float, high: float) -> str:
 def sample_text(sample: Sampled, card: Card) -> str:
     unfamiliar = f"{limits_text(*sample.unfamiliar)} would be unfamiliar"
     if sample.intervals is None:
-        return f"With all of it seen, {unfamiliar} (95% sampling interval)."
+        return f"If all of it were analysed, {unfamiliar} (95% sampling interval)."
     order = np.argsort(-sample.intervals.sum(1))
     each = ", ".join(f"{card.classes[n]} {limits_text(*sample.intervals[n])}" for n in order)
     focus = ", unless a small focus has been missed" * (card.learner == "attention")
     return (
-        f"With all of it seen, the probabilities would be {each} (95% sampling interval){focus}."
+        f"If all of it were analysed, the probabilities would be {each} (95% sampling interval){focus}."
         + " It could also prove mostly unfamiliar, and get no subtype." * (sample.unfamiliar[1] > 0.5)
         + " To name it, all of the slide must be analysed." * sample.is_withheld
     )

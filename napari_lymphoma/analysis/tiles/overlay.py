@@ -75,9 +75,17 @@ def refined(values: np.ndarray, grid: Grid, density: int, fill: float) -> np.nda
 
 
 def tile_image(result: TileMap, colours: np.ndarray) -> np.ndarray:
-    """RGBA over the grid's extent, from RGBA for each tile. Unseen tiles get stripes of the nearest's."""
+    """RGBA over the grid's extent, from RGBA for each tile.
+
+    A guess is a dot, since a faint tint would take the stain's hue. An unseen tile is striped as its nearest.
+    """
     grid, density = result.grid, overlay_density(result)
     image = refined(result.rasterised(colours, 0), grid, density, 0)
+    if result.is_guessed.any():
+        side = max(1, density // 3)
+        across_dot = np.roll(np.arange(density) < side, (density - side) // 2)
+        dots = np.tile(np.outer(across_dot, across_dot), grid.shape)
+        image[refined(result.rasterised(result.is_guessed, False), grid, density, False) & ~dots] = 0
     if result.unseen is not None and _has_estimates(result):
         estimates = np.zeros((*grid.shape, 4), np.uint8)
         estimates[*result.unseen.T] = (colours * result.is_judged[:, None])[
@@ -92,15 +100,8 @@ def tile_image(result: TileMap, colours: np.ndarray) -> np.ndarray:
 
 
 def overlay_image(result: TileMap, colours: Colours | None = None) -> np.ndarray:
-    """RGBA over the grid's extent. A guess is a solid dot: a faint tint would take the stain's hue."""
-    grid, density = result.grid, overlay_density(result)
-    image = tile_image(result, tile_colours(result, colours))
-    if result.is_guessed.any():
-        side = max(1, density // 3)
-        across_dot = np.roll(np.arange(density) < side, (density - side) // 2)
-        dots = np.tile(np.outer(across_dot, across_dot), grid.shape)
-        image[refined(result.rasterised(result.is_guessed, False), grid, density, False) & ~dots] = 0
-    return image
+    """Each tile's leading class, laid out by `tile_image`."""
+    return tile_image(result, tile_colours(result, colours))
 
 
 def attention_heat(relative_say: np.ndarray) -> np.ndarray:

@@ -7,8 +7,10 @@ from typing import Self
 import numpy as np
 
 from napari_lymphoma.analysis.tiles.findings import (
+    ESTIMATE_LABEL,
     GUESS_LABEL,
     MET,
+    UNEVEN,
     Findings,
     Region,
     leaning_text,
@@ -453,6 +455,8 @@ class TileMap(JudgedTiles):
     def details(self) -> list[str]:
         """The sentences that must go with the `answer`: its evidence, cautions and notes."""
         sentences = list(self.findings.details)
+        if (sample := self.findings.sample) and len(self) - sample.tiles > 0.01 * sample.out_of:
+            sentences.append(UNEVEN.format(percent(len(self) / sample.out_of)))
         if self.about.is_met and self.is_judged.any():
             sentences.append(MET)
         sentences += self.about.notes
@@ -469,6 +473,8 @@ class TileMap(JudgedTiles):
     def cautions(self) -> list[str]:
         """What must be said on any picture or map of the result."""
         sentences = [self.about.card.caution] if self.about.card.caution else []
+        if self.unseen is not None:
+            sentences.append(ESTIMATE_LABEL)
         if self.is_guessed.any():
             sentences.append(GUESS_LABEL)
         return sentences

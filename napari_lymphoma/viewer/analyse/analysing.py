@@ -102,7 +102,8 @@ class Analysing:
             self._restoring.cancel()
             return
         wanted, slide = self._wanted(state), state.slide
-        if state.result and model:
+        # Under another model a sample's tiles would be taken for a part of the slide, with no interval.
+        if state.result and state.result.unseen is None and model:
             self._encoded[state] = _Encoded(state.result, _encoder(model))
         sought = state, slide, wanted, state.entry.answers.get(wanted), model
         if sought == self._looked_for or state.result:
@@ -243,6 +244,11 @@ class Analysing:
         as_ours = replace(result, about=result.about.model_copy(update={"revision": state.slide.revision}))
         if not still_holds(as_ours, state.slide):
             return False
+        if state.is_busy and result.unseen is not None:
+            self._messages.tell(
+                f"{state.slide.name} is being analysed in full, so that estimate is not shown."
+            )
+            return True
         self.task(state).cancel()
         self._purpose.leave_mapping()
         self._slides.describe(state, model=model)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from psygnal import Signal
 
+from napari_lymphoma.analysis.tiles.findings import ESTIMATE_LABEL
 from napari_lymphoma.viewer.analyse.analysing import Analysing
 from napari_lymphoma.viewer.canvas import layers
 from napari_lymphoma.viewer.canvas.canvas import Canvas
@@ -39,7 +40,7 @@ class MapLayer:
 
     def _prepare_caution(self) -> None:
         if self._models.model and self._slides.active:
-            prepare_letters(self._viewer, self._models.model.card.caution)
+            prepare_letters(self._viewer, self._models.model.card.caution + ESTIMATE_LABEL)
 
     def show_class(self, name: str | None) -> None:
         self._class = name

@@ -132,7 +132,8 @@ class ResultPanel(Panel):
 
     def _show_legend(self, result: TileMap | None) -> None:
         shown = self._feature.map.shown_class
-        self._map_form.setVisible(bool(result and (result.is_judged | result.is_guessed).any()))
+        has_map = bool(result and (result.is_judged | result.is_guessed).any())
+        self._map_form.setVisible(has_map)
         self._show_whether_on()
         each = [(f"the probability of {name}", name) for name in (result.classes if result else ())]
         if result and result.attention is not None:
@@ -143,7 +144,7 @@ class ResultPanel(Panel):
             if shown == layers.ATTENTION
             else f"Black is 0%, and the full colour of {shown} is 100%."
         )
-        say(self.scale, scale if shown else "")
+        say(self.scale, scale if shown and has_map else "")
         entries = map_legend(result, self._models.colours()) if result else []
         rows = [[entry.caption, f"{entry.mm2:.3g}", str(entry.tiles.sum())] for entry in entries]
         is_coloured = result and result.is_judged.any() and not shown

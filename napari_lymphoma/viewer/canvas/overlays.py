@@ -7,7 +7,7 @@ from napari.layers import Image, Layer
 from psygnal import Signal
 
 from napari_lymphoma.analysis.pictures import Overlay
-from napari_lymphoma.viewer.canvas.layers import OVERLAY, ROLE, ROLES, WINDOW, LayerData
+from napari_lymphoma.viewer.canvas.layers import CAUTIONS, OVERLAY, ROLE, ROLES, WINDOW, LayerData
 from napari_lymphoma.viewer.canvas.pinning import Pins
 from napari_lymphoma.viewer.canvas.qt_window import keeping_selection
 from napari_lymphoma.viewer.state.stage import Stage
@@ -30,6 +30,7 @@ class Overlays:
         self._viewer, self._pins, self._stage = viewer, pins, stage
         self._layers: dict[str, Any] = {}
         self._hidden: list[Any] = []
+        self._slide = ""
         self.aside: tuple[str, ...] = ()
         """The roles that are making way for another."""
         self._to_come_back: list[Any] = []
@@ -105,6 +106,13 @@ class Overlays:
         """A duplicate of an overlay does not follow the slide, and must not lie on the next."""
         for layer in self._viewer.layers:
             if ROLE in layer.metadata and layer not in self._layers.values():
+                layer.visible = False
+
+    def hide_dropped(self, slide: str) -> None:
+        """Nor must a dropped table or map, once the slide that it was laid on gives way to this one."""
+        is_another, self._slide = self._slide not in ("", slide), slide
+        for layer in self._viewer.layers if is_another else ():
+            if CAUTIONS in layer.metadata:
                 layer.visible = False
 
     def set_visible(self, role: str, visible: bool) -> None:

@@ -219,6 +219,8 @@ class SlideLayers:
         for each, layer in self._layers.items():
             layer.visible = each is state
         self._overlays.hide_copies()
+        if state:
+            self._overlays.hide_dropped(state.identity)
         self.overview.cancel()
         if state is None or self._layers[state] not in self._viewer.layers:
             return

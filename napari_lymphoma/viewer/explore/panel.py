@@ -31,4 +31,4 @@ class ExplorePanel(Panel):
 
     def _show_caution(self) -> None:
         result = self._slides.shown_diagnosis
-        say(self.caution, result.about.card.caution if result else "")
+        say(self.caution, " ".join(result.cautions) if result else "")

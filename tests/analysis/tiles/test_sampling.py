@@ -105,6 +105,7 @@ def test_an_early_answer_is_marked_and_the_finished_one_is_the_same(large, drawn
     assert len(early) <= 25 + 40 and len(early) + len(early.unseen) == SIDE**2
     assert early.answer.startswith("Estimate from 4% of the tissue. ")
     assert "(95% sampling interval)" in early.headline
+    assert "the estimate leaves out what was chosen for being in view" in early.headline
     # The 25 tiles in view are all Follicle. Had they counted, it would be half of the slide.
     assert early.findings.shares["Follicle"] == pytest.approx(0.25, abs=0.07)
     is_coloured, density = overlay_image(early)[..., 3] > 0, overlay_density(early)
@@ -141,6 +142,8 @@ def test_predict_quick(large, drawn_model_file, encoded, tmp_path, capsys):
     assert np.isfinite(tifffile.imread(folder / "probabilities.ome.tif")[0]).sum() == seen
     regions = json.loads((folder / "regions.geojson").read_text())["features"]
     assert sum(shapely.geometry.shape(each["geometry"]).area for each in regions) == seen * 224**2
+    assert "only a sample" in (folder / "regions.geojson").read_text()
+    assert b"only a sample" in (folder / "classes.ome.tif").read_bytes()
     assert load_tilemap(folder / "result.tilemap").headline == summary["message"]
 
     capsys.readouterr()
@@ -149,7 +152,7 @@ def test_predict_quick(large, drawn_model_file, encoded, tmp_path, capsys):
     full, _ = predicted()
     assert (full["whole_slide"], full["sample"], full["mixed"]) == (True, None, summary["mixed"])
     assert summary["probabilities"] == pytest.approx(full["probabilities"], abs=0.03)
-    assert predicted("--quick")[1]["share_seen"] == "1"
+    assert predicted("--quick")[1]["share_seen"] == predicted("--quick", "--guesses")[1]["share_seen"] == "1"
 
 
 def test_a_project_keeps_no_sample_as_its_answer(
@@ -161,6 +164,12 @@ def test_a_project_keeps_no_sample_as_its_answer(
         nl.predict([project], model=drawn_model_file, quick=True)
     (outcome,) = nl.predict([project], tmp_path / "out", drawn_model_file, quick=True)
     assert (bool(outcome.summary["sample"]), project.slides()[0].answers) == (True, {})
+    with project.open(project.slides()[0]) as slide:
+        model = nl.load_model(drawn_model_file)
+        assert project.analyse(slide, model, quick=True).unseen is not None
+        assert project.result(slide, model.card.identity, whole=False) is None
+        project.analyse(slide, model)
+    assert nl.predict([project], tmp_path / "again", drawn_model_file, quick=True)[0].summary["whole_slide"]
     with pytest.raises(nl.LymphomaError, match="is a tissue map"):
         nl.predict([large], tmp_path / "out", tissue_model_file, quick=True)
 

@@ -1,11 +1,15 @@
 """Results are kept by slide and model."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import shapely
 from helpers import patchwork, released_store, write_tiff
 
 import napari_lymphoma as nl
+from napari_lymphoma.features import devices
+from napari_lymphoma.formats.table import write_tiles
 
 
 def model_shown(state):
@@ -96,3 +100,38 @@ def test_a_damaged_list_of_classes_is_named_and_left_alone(project, new_desk, sm
     assert desk.analysed(small[0]).result is None
     assert "classes.json is damaged" in desk.errors[-1]
     assert (project.folder / "classes.json").read_text() == "{"
+
+
+def test_an_estimate_is_neither_stored_nor_recoloured_as_a_part(desk, small, bundled, drawn_model):
+    state = desk.open(small[2])
+    whole = nl.analyse(state.slide, drawn_model)
+    estimate = replace(whole, drawn=np.arange(4), unseen=np.array([[0, 0]]))
+    estimate = replace(estimate, about=whole.about.model_copy(update={"complete": False}))
+    assert desk.plugin.analyse.analysing.adopt(estimate)
+    desk.settle()
+    assert "An estimate" in desk.viewer.canvas.overlays.text.text
+    desk.models.choose(bundled.card.identity, state)
+    desk.settle()
+    assert (state.result, list(desk.project.folder.rglob("*.tilemap")), desk.errors) == (None, [], [])
+
+
+def test_a_dropped_table_does_not_lie_on_the_next_slide(desk, small, tmp_path):
+    write_tiles(desk.analysed(small[0]).result, tmp_path / "tiles.csv")
+    desk.drop(tmp_path / "tiles.csv")
+    dropped = [layer for layer in desk.viewer.layers if layer.name.startswith("Probability")]
+    assert any(layer.visible for layer in dropped)
+    desk.open(small[1])
+    assert not any(layer.visible for layer in dropped)
+
+
+def test_the_window_says_that_a_card_was_passed_over(desk, small, monkeypatch):
+    told = []
+    desk.workspace.messages.told.connect(lambda message, is_error: told.append(message))
+    for name, value in {
+        "gpus": lambda: ["cuda:0"],
+        "_faults": {"cuda:0": "too old"},
+        "_noted": set(),
+    }.items():
+        monkeypatch.setattr(devices, name, value)
+    assert desk.analysed(small[0]).result
+    assert "The graphics card cuda:0 cannot run (too old). The processor is used instead." in told
