@@ -149,3 +149,12 @@ def released_store(home):
             text = text.replace(f"/slides/{path.name}", json.dumps(str(path))[1:-1])
         stored.write_text(text)
     return ReleasedStore(data, *files, slides / "archive", model)
+
+
+def local_cluster(**options):
+    """A Dask cluster that listens on this machine alone."""
+    import distributed
+
+    return distributed.LocalCluster(
+        host="127.0.0.1", dashboard_address="127.0.0.1:0", scheduler_kwargs={"dashboard": False}, **options
+    )

@@ -54,11 +54,11 @@ def _trial(gpu: str) -> str:
             ones = torch.ones(2, 2, 4, 4, device=gpu)
             total = (torch.nn.functional.conv2d(ones, ones).flatten(1) @ ones[0, :, 0]).sum().item()
     except Exception as error:  # noqa: BLE001  torch raises several kinds when a driver does not start.
-        return first_line(error)
+        return _first_sentence(error)
     return "" if total == 512 else "it got a simple sum wrong"
 
 
-def first_line(error: BaseException) -> str:
+def _first_sentence(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".") or type(error).__name__
 
 

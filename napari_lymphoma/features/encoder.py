@@ -163,7 +163,7 @@ class Encoder:
 
     def graph_for_file(self) -> bytes:
         """A small encoder travels with its graph, so that a CPU can run it without torch."""
-        return self._exported(make=True) if len(self.weights) <= LARGEST_EMBEDDED_GRAPH else b""
+        return self._exported(make=True) if self.is_small else b""
 
     def runner(self, device: str, tiles: int = 0) -> Encode:
         """A function that any thread may call. `tiles` is how many it is about to be given."""

@@ -56,10 +56,11 @@ class Preparation:
         is_new = np.r_[True, (boxes[1:] != boxes[:-1]).any(1)]
         tiles, damaged = read_squares(slide, boxes[is_new], self.tiling.size)
         measures = (measure_cells if self.tiling.cells else measure)(tiles, damaged)
-        for n in range(len(tiles)) if self.tiling.cells else ():
-            tiles[n] = cells.isolate(tiles[n])
-        for n in range(len(tiles)) if self.colour == "clahe" else ():
-            tiles[n] = colour.enhance(tiles[n])
+        for tile in tiles:
+            if self.tiling.cells:
+                tile[:] = cells.isolate(tile)
+            if self.colour == "clahe":
+                tile[:] = colour.enhance(tile)
         original = np.cumsum(is_new) - 1
         tiles = tiles if is_new.all() else tiles[original]
         for n, copy in enumerate([] if copies is None else copies.tolist()):

@@ -39,3 +39,17 @@ def export(network: Any, example: np.ndarray, free_axes: tuple[int, ...] = (0,))
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
         del part.metadata_props[:]
     return bytes(model.SerializeToString())
+
+
+def assemble(name: str, steps: list[Any], constants: dict[str, np.ndarray]) -> bytes:
+    """A graph from ONNX nodes. It takes the first one's first input and gives the last one's output."""
+    from onnx import TensorProto, helper, numpy_helper
+
+    first, last = (
+        [helper.make_tensor_value_info(end, TensorProto.FLOAT, [None, None])]
+        for end in (steps[0].input[0], steps[-1].output[0])
+    )
+    stored = [numpy_helper.from_array(values, key) for key, values in constants.items()]
+    graph = helper.make_graph(steps, name, first, last, stored)
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    return bytes(model.SerializeToString())

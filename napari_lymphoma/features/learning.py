@@ -110,11 +110,13 @@ def _decoder() -> nn.Sequential:
 @torch.no_grad()
 def _fit_reduction(network: ConvolutionalEncoder, tiles: np.ndarray, rows: np.ndarray, device: str) -> None:
     rows = np.random.default_rng(0).permutation(rows)[: PCA_VALUES // len(network.centre)]
+    latent = torch.empty(len(rows), len(network.centre))
 
-    def encoded(batch: np.ndarray) -> Tensor:
-        return network.convolutions(network.scaled(sent(tiles[batch], device))).flatten(1).cpu()
+    def encode(places: np.ndarray) -> None:
+        pixels = network.scaled(sent(tiles[rows[places]], device))
+        latent[places] = network.convolutions(pixels).flatten(1).cpu()
 
-    latent = torch.cat(Batching(32).map(encoded, rows))
+    Batching(32).map(encode, np.arange(len(rows)))
     centre, spread = latent.mean(0), latent.std(0)
     # A unit that almost never fires would otherwise be magnified without limit.
     spread = spread.clamp(min=0.05 * float(spread.mean()) + 1e-8)

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from napari_lymphoma.base.progress import Progress, Step
+from napari_lymphoma.features.graphs import assemble
 from napari_lymphoma.features.specs import Schedule
 
 FEWEST_BATCHES = 20
@@ -71,21 +72,13 @@ class Mlp:
         return softmax(inputs @ self.layers[-1][:-1] + self.layers[-1][-1])
 
     def to_onnx(self) -> bytes:
-        from onnx import TensorProto, helper, numpy_helper
+        from onnx import helper
 
-        nodes, constants = [], []
+        nodes = []
+        constants: dict[str, np.ndarray] = {}
         for n, layer in enumerate(self.layers):
-            constants += [
-                numpy_helper.from_array(layer[:-1], f"w{n}"),
-                numpy_helper.from_array(layer[-1], f"b{n}"),
-            ]
+            constants |= {f"w{n}": layer[:-1], f"b{n}": layer[-1]}
             activation = "Softmax" if n == len(self.layers) - 1 else "Relu"
             nodes.append(helper.make_node("Gemm", [f"x{n}", f"w{n}", f"b{n}"], [f"h{n}"]))
             nodes.append(helper.make_node(activation, [f"h{n}"], [f"x{n + 1}"]))
-        first, last = (
-            [helper.make_tensor_value_info(f"x{n}", TensorProto.FLOAT, [None, None])]
-            for n in (0, len(self.layers))
-        )
-        graph = helper.make_graph(nodes, "mlp", first, last, constants)
-        model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
-        return bytes(model.SerializeToString())
+        return assemble("mlp", nodes, constants)

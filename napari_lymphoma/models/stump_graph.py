@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from napari_lymphoma.features.graphs import assemble
+
 
 def _votes(stump: Any, weight: float, classes: int) -> np.ndarray:
     """(left, right) x class: for the leaf's class and against the others, as SAMME has it."""
@@ -13,7 +15,7 @@ def _votes(stump: Any, weight: float, classes: int) -> np.ndarray:
 
 def boosted_stumps(fitted: Any) -> bytes:
     """The graph of an `AdaBoostClassifier`'s `predict_proba`."""
-    from onnx import TensorProto, helper, numpy_helper
+    from onnx import TensorProto, helper
 
     stumps, classes = fitted.estimators_, len(fitted.classes_)
     weights = fitted.estimator_weights_ / fitted.estimator_weights_.sum() / (classes - 1)
@@ -34,11 +36,4 @@ def boosted_stumps(fitted: Any) -> bytes:
         helper.make_node("Gemm", ["lefts", "if_left", "if_none"], ["scores"]),
         helper.make_node("Softmax", ["scores"], ["probabilities"]),
     ]
-    first, last = (
-        [helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, None])]
-        for name in ("x", "probabilities")
-    )
-    stored = [numpy_helper.from_array(values, name) for name, values in constants.items()]
-    graph = helper.make_graph(steps, "adaboost", first, last, stored)
-    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
-    return bytes(model.SerializeToString())
+    return assemble("adaboost", steps, constants)

@@ -40,9 +40,11 @@ class Tissue:
 
 
 def find_tissue(slide: Slide, progress: Progress = silent) -> Tissue:
-    """Everything that is not the slide's own glass or a dark border. Fat is tissue."""
-    found = from_overview(slide, "tissue", lambda: _found(survey(slide, progress)))
-    return Tissue(found.mask.copy(), found.step)  # The caller may paint on it.
+    """Everything that is not the slide's own glass or a dark border. Fat is tissue.
+
+    An open slide has one, so copy its mask before painting on it.
+    """
+    return from_overview(slide, "tissue", lambda: _found(survey(slide, progress)))
 
 
 def _found(view: Survey) -> Tissue:

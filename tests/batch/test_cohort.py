@@ -10,7 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from helpers import patchwork, write_tiff
+from helpers import local_cluster, patchwork, write_tiff
 
 import napari_lymphoma as nl
 from napari_lymphoma.base.errors import CancelledError
@@ -245,15 +245,8 @@ def test_a_process_for_each_device(slides, drawn_model_file, tmp_path, monkeypat
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_cluster_that_loses_a_worker(slides, drawn_model_file, tmp_path, monkeypatch):
-    import distributed
-
     write_tiff(slides / "0 long.tif", patchwork(*["PF" * 4] * 6))
-    local = {
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",
-        "scheduler_kwargs": {"dashboard": False},
-    }
-    with distributed.LocalCluster(n_workers=0, **local) as cluster, ThreadPoolExecutor(1) as pool:
+    with local_cluster(n_workers=0) as cluster, ThreadPoolExecutor(1) as pool:
         address = cluster.scheduler_address
         command = [sys.executable, "-m", "distributed.cli.dask_worker", address, "--host", "127.0.0.1"]
         command += ["--nthreads", "1", "--no-nanny", "--no-dashboard"]
@@ -278,15 +271,8 @@ def test_a_cluster_that_loses_a_worker(slides, drawn_model_file, tmp_path, monke
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
 def test_losing_the_scheduler(slides, drawn_model_file, tmp_path):
-    import distributed
-
-    local = {
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",
-        "scheduler_kwargs": {"dashboard": False},
-    }
     with ThreadPoolExecutor(1) as pool:
-        with distributed.LocalCluster(n_workers=0, **local) as cluster:
+        with local_cluster(n_workers=0) as cluster:
             address = cluster.scheduler_address
             run = pool.submit(nl.predict, [slides], tmp_path / "out", drawn_model_file, scheduler=address)
             while not run.done() and len(cluster.scheduler.tasks) < 3:

@@ -6,7 +6,6 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
-from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
@@ -23,20 +22,18 @@ from napari_lymphoma.features.nuclei.detectors import BUILT_IN, load_detector
 from napari_lymphoma.slides.background import survey
 from napari_lymphoma.slides.grid import Grid
 from napari_lymphoma.slides.scale import Scale
-from napari_lymphoma.slides.slide import Slide
-from napari_lymphoma.slides.source import Box, Source
+from napari_lymphoma.slides.slide import Slide, from_overview
+from napari_lymphoma.slides.source import Box
 from napari_lymphoma.slides.tissue import Tissue, check_brightfield
 
 STAGE = "Finding nuclei"
 SAVE_SECONDS = 1.0
-_PALETTES: "WeakKeyDictionary[Source, stains.Palette]" = WeakKeyDictionary()
 
 
 def _palette(slide: Slide) -> stains.Palette:
-    if slide.source not in _PALETTES:
-        step = max(min(slide.overview().shape[:2]) // 400, 1)
-        _PALETTES[slide.source] = stains.Palette.of(slide.overview()[::step, ::step], survey(slide).glass)
-    return _PALETTES[slide.source]
+    step = max(min(slide.overview().shape[:2]) // 400, 1)
+    pixels = slide.overview()[::step, ::step]
+    return from_overview(slide, "palette", lambda: stains.Palette.of(pixels, survey(slide).glass))
 
 
 def get_ready(slide: Slide, progress: Progress) -> None:

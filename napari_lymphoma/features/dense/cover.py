@@ -1,28 +1,18 @@
 """How much of each cell the tissue mask covers."""
 
-from weakref import WeakKeyDictionary
-
 import cv2
 import numpy as np
 
 from napari_lymphoma.base.progress import Progress
 from napari_lymphoma.slides.grid import Grid
-from napari_lymphoma.slides.scale import Scale
 from napari_lymphoma.slides.slide import Slide
-from napari_lymphoma.slides.source import Source
 from napari_lymphoma.slides.tissue import Tissue, check_brightfield, extended, find_tissue
-
-# The map is made again after every stroke, and the tissue has not moved.
-_FOUND: "WeakKeyDictionary[Source, dict[Scale | None, Tissue]]" = WeakKeyDictionary()
 
 
 def slide_tissue(slide: Slide, painted: Tissue | None, progress: Progress) -> Tissue:
     """Her mask, or else ours. It is refused unless it is colour brightfield."""
-    found = _FOUND.setdefault(slide.source, {})
-    if slide.scale not in found:
-        check_brightfield(slide, progress)
-        found[slide.scale] = find_tissue(slide, progress)
-    return extended(painted, slide) if painted else found[slide.scale]
+    check_brightfield(slide, progress)
+    return extended(painted, slide) if painted else find_tissue(slide, progress)
 
 
 def tissue_cover(slide: Slide, grid: Grid, painted: Tissue | None, progress: Progress) -> np.ndarray:

@@ -69,9 +69,7 @@ def _unfinished(tiles: TileSet, extractor: Extractor) -> Iterator[TileSet]:
         folder = (sample.feature_folder or cache_folder() / "features").resolve()
         width, height = own.boxes[0, 2:]
         with extractor.cache(found.revision, width, height, folder) as store:
-            is_done = all(
-                row is not None for row in store.get([(x, y, 0) for x, y in own.boxes[:, :2].tolist()])
-            )
+            is_done = store.get_table([(x, y, 0) for x, y in own.boxes[:, :2].tolist()])[1].all()
         if not is_done and isinstance(sample.source, Path):
             sample = replace(sample, source=sample.source.resolve(), tissue=None, feature_folder=folder)
             yield replace(own, samples=[sample], found=[found], sample=np.zeros(len(rows), int))

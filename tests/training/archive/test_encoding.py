@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import QUICK_ATTENTION, patchwork, write_tiff
+from helpers import QUICK_ATTENTION, local_cluster, patchwork, write_tiff
 
 import napari_lymphoma as nl
 from napari_lymphoma.features import cache
@@ -71,14 +71,7 @@ def test_several_devices_share_the_encoding(project, quick, encoded, monkeypatch
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_cluster_shares_the_encoding(project, quick, encoded):
-    import distributed
-
-    local = {
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",
-        "scheduler_kwargs": {"dashboard": False},
-    }
-    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster:
+    with local_cluster(n_workers=1, threads_per_worker=1) as cluster:
         model = nl.train(nl.read_data(project), quick, scheduler=cluster.scheduler_address)
     assert (model.card.tiles, encoded) == ((10, 8), [])
 
