@@ -73,7 +73,10 @@ def _cells(outcome: Outcome) -> dict[str, Any]:
         cells |= {key: summary[key] for key in ("call", "mpp", "mpp_source", "message")}
         cells["fat_mm2"] = "" if summary.get("sample") else round(summary.get("fat_mm2", 0), DECIMALS)
         cells |= {f"share_{name}": round(share, DECIMALS) for name, share in summary["area_share"].items()}
-        cells["share_seen"] = round(summary["sample"]["share_seen"], DECIMALS) if summary.get("sample") else 1
+        if outcome.job.quick:
+            cells["share_seen"] = (
+                round(summary["sample"]["share_seen"], DECIMALS) if summary.get("sample") else 1
+            )
         cells |= {f"regions_{name}": each["count"] for name, each in summary.get("regions", {}).items()}
         for name, probability in (summary["probabilities"] or {}).items():
             cells[f"prob_{name}"] = round(probability, DECIMALS)

@@ -74,6 +74,8 @@ class Job:
     site: str | None = None
     stain: str | None = None
     quick: bool = False
+    was_analysed: bool = False
+    """Its project has a whole result under this model, so a sample would save nothing."""
 
 
 @dataclass(frozen=True)
@@ -156,7 +158,8 @@ def _run(job: Job, slide: Slide, model: Model | TissueModel, progress: Progress)
     else:
         within = _within(job, slide, tissue, progress)
         # A sample must not take the place of a whole result, when only the other options have changed.
-        quick = job.quick and not (_is_of(job, slide, earlier) and not earlier.get("sample"))
+        has_whole = job.was_analysed or (_is_of(job, slide, earlier) and not earlier.get("sample"))
+        quick = job.quick and not has_whole
         result = analyse(
             slide, model, within=within, tissue=tissue, quick=quick, device=job.device, progress=progress
         )
@@ -198,7 +201,7 @@ def _is_finished(job: Job, slide: Slide, options: dict[str, Any], summary: dict[
     needed = (*always, GRADCAM) if job.gradcam else always
     return (
         (summary.get("kind") == KIND or "pool" in summary)
-        and (job.quick or not summary.get("sample"))
+        and ((job.quick and not job.was_analysed) or not summary.get("sample"))
         and all(summary.get("job", {}).get(name) == value for name, value in options.items())
         and all((job.folder / name).exists() for name in needed)
     )

@@ -94,7 +94,7 @@ def _job(project: Project, entry: Entry, model: Model | TissueModel, like: Job) 
         case=entry.case,
         site=entry.site,
         stain=entry.stain,
-        quick=like.quick and not project.has_result(entry, like.model_identity),  # Its features are stored.
+        was_analysed=project.has_result(entry, like.model_identity),
     )
 
 

@@ -170,6 +170,8 @@ def test_a_project_keeps_no_sample_as_its_answer(
         assert project.result(slide, model.card.identity, whole=False) is None
         project.analyse(slide, model)
     assert nl.predict([project], tmp_path / "again", drawn_model_file, quick=True)[0].summary["whole_slide"]
+    with (tmp_path / "again/cohort.csv").open() as table:
+        assert next(csv.DictReader(table))["share_seen"] == "1"
     with pytest.raises(nl.LymphomaError, match="is a tissue map"):
         nl.predict([large], tmp_path / "out", tissue_model_file, quick=True)
 
